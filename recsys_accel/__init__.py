@@ -1,0 +1,48 @@
+"""Collaborative filtering, written once and run on NumPy, JAX or CuPy.
+
+>>> import recsys_accel as ra
+>>> train, test = ra.split.by_user(ra.datasets.load("cinema"))
+>>> model = ra.ImplicitALS().fit(train)
+>>> len(model.recommend(17, k=10))
+10
+"""
+
+from recsys_accel.data import datasets, split
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.reading import read
+from recsys_accel.errors import (
+    BackendError,
+    DataError,
+    DataWarning,
+    ModelFileError,
+    NotFittedError,
+    RecsysError,
+    SettingError,
+    UnknownIdError,
+)
+from recsys_accel.evaluation import Evaluation, evaluate
+from recsys_accel.models import ImplicitALS, Popular, Recommendations, Recommender, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendError",
+    "DataError",
+    "DataWarning",
+    "Evaluation",
+    "ImplicitALS",
+    "Interactions",
+    "ModelFileError",
+    "NotFittedError",
+    "Popular",
+    "Recommendations",
+    "Recommender",
+    "RecsysError",
+    "SettingError",
+    "UnknownIdError",
+    "datasets",
+    "evaluate",
+    "load",
+    "read",
+    "split",
+]

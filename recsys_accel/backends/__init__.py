@@ -1,0 +1,58 @@
+"""The array layer: NumPy, JAX and CuPy behind one contract."""
+
+from importlib import import_module
+
+from recsys_accel.backends.contract import Backend
+from recsys_accel.checks import check_choice, check_integer
+from recsys_accel.errors import BackendError
+
+__all__ = ["BACKENDS", "Backend", "get_backend"]
+
+BACKENDS = {"numpy": ("cpu",), "jax": ("cpu", "gpu"), "cupy": ("gpu",)}
+"""Each backend's devices."""
+
+_INSTALL = {
+    "cpu": 'In a clone of recsys-accel, run: pip install ".[jax]"',
+    "gpu": 'It needs an NVIDIA GPU and its driver. In a clone of recsys-accel, run: pip install ".[cuda13]" '
+    '(or ".[cuda12]" for a driver older than 580)',
+}
+
+
+def get_backend(
+    name: str = "auto", device: str | None = None, threads: int | None = None
+) -> Backend:
+    """Open a backend, importing its library only now.
+
+    ``"auto"`` is ``numpy``, the fastest on a CPU, unless ``device="gpu"``: then it is the first
+    of ``cupy`` and ``jax`` that works. Without a ``device``, a backend uses its library's default.
+    """
+    check_choice("backend", name, ["auto", *BACKENDS])
+    check_choice("device", device, [None, "cpu", "gpu"])
+    if threads is not None:
+        check_integer("threads", threads, most=4096)
+    if name == "auto":
+        return _any_gpu() if device == "gpu" else get_backend("numpy", device, threads)
+    if device is not None and device not in BACKENDS[name]:
+        raise BackendError(
+            f"The {name} backend cannot run on a {device.upper()}; try backend='auto'."
+        )
+    try:
+        backend: Backend = import_module(f"{__name__}.{name}").open_backend(device, threads)
+    except (ImportError, RuntimeError) as error:
+        device = device or BACKENDS[name][0]
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        advice = "Reinstall Numba" if name == "numpy" else _INSTALL[device]
+        raise BackendError(
+            f"The {name} backend is not available on a {device.upper()} ({reason}). {advice}"
+        ) from error
+    return backend
+
+
+def _any_gpu() -> Backend:
+    failures = []
+    for name in ("cupy", "jax"):
+        try:
+            return get_backend(name, "gpu")
+        except BackendError as error:
+            failures.append(error)
+    raise failures[0]

@@ -1,0 +1,143 @@
+"""The ``numpy`` backend: cuts each kernel's work into tasks for the threads.
+
+Tasks depend on the data alone, so results do not depend on the number of threads.
+"""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_accel.backends.contract import NOTHING, Backend, Floats, Lists, Mask, RowProblems, TopK
+from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
+from recsys_accel.backends.numpy.memory import aligned_zeros
+from recsys_accel.backends.numpy.simd import LANES, lanes_of
+from recsys_accel.backends.numpy.threads import run_tasks, serial_blas, usable_cores
+from recsys_accel.backends.numpy.top_k import GROUP, Catalogue, search
+
+_TABLE_ROWS = 2048  # Rows of a table in one matrix product.
+_TASK_ENTRIES = 1 << 15  # Entries in one task of `solve_rows`: a millisecond or so.
+_GATHERED_ROWS = 32  # Rows that the exact solver adds to its system at once.
+_TASK_USERS = 32 * GROUP  # Users in one task of `top_k`; their vectors stay in the cache.
+
+
+@dataclass(frozen=True)
+class _Rows:
+    arrays: tuple[NDArray[Any], ...]
+    steps: int | None
+    tasks: list[tuple[int, int]]
+
+
+def _frozen(array: NDArray[Any], dtype: type) -> NDArray[Any]:
+    """Give an input one Numba type, whatever it came as: each other type compiles again."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def _blocks(table: Floats) -> list[Floats]:
+    return [table[first : first + _TABLE_ROWS] for first in range(0, len(table), _TABLE_ROWS)]
+
+
+class NumpyBackend(Backend):
+    """NumPy arrays, with Numba kernels on ``threads`` threads."""
+
+    name = "numpy"
+    device = "cpu"
+    xp = np
+
+    def __init__(self, threads: int | None) -> None:
+        self.threads = threads or usable_cores()
+
+    def describe(self) -> str:
+        return f"NumPy {np.__version__}, Numba {numba.__version__}, {self.threads} threads"
+
+    def working(self) -> AbstractContextManager[None]:
+        return serial_blas()  # Idle BLAS threads spin, and would take cores from ours.
+
+    def to_device(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    def synchronize(self, array: NDArray[Any]) -> None:
+        """Do nothing: NumPy's calls return when they are done."""
+
+    def table(self, factors: Floats) -> Floats:
+        rows, columns = factors.shape
+        table = aligned_zeros((rows, columns + -columns % LANES), np.float32)
+        table[:, :columns] = factors
+        return table
+
+    def gram(self, table: Floats) -> NDArray[np.float64]:
+        parts = run_tasks(lambda block: block.T @ block, _blocks(table), self.threads)
+        return sum(parts, np.zeros(parts[0].shape))
+
+    def squared_norms(self, table: Floats) -> Floats:
+        return np.einsum("nk,nk->n", table, table)  # type: ignore[no-any-return]
+
+    def rotate(self, table: Floats, basis: Floats) -> Floats:
+        def rotate_block(block: Floats) -> None:
+            block[:] = block @ basis
+
+        run_tasks(rotate_block, _blocks(table[:, : len(basis)]), self.threads)
+        return table
+
+    def prepare_rows(self, problems: RowProblems, factors: int) -> _Rows:
+        indptr = _frozen(problems.indptr, np.int64)
+        numbers = (problems.weights, problems.targets, problems.ridge)
+        arrays = (
+            indptr,
+            _frozen(problems.indices, np.int32),
+            *(_frozen(one, np.float32) for one in numbers),
+        )
+        # In units of one entry's CG: a row costs a few more, and an exact solve far more.
+        entry, row = (1, 4) if problems.steps else (1 + factors // 16, factors**2 // 16)
+        work = (entry * indptr + row * np.arange(len(indptr))) // _TASK_ENTRIES
+        cuts = [0, *(np.flatnonzero(np.diff(work[:-1])) + 1).tolist(), len(indptr) - 1]
+        return _Rows(arrays, problems.steps, list(pairwise(cuts)))
+
+    def solve_rows(
+        self, prepared: _Rows, fixed: Floats, spectrum: Floats, current: Floats
+    ) -> tuple[Floats, float]:
+        width = fixed.shape[1]
+        padded = np.ones(width, np.float32)
+        padded[: len(spectrum)] = spectrum
+
+        def solve(rows: tuple[int, int]) -> Any:
+            arguments = (prepared.arrays, fixed, padded, current, *rows)
+            if prepared.steps:
+                return solve_cg(*arguments, int(prepared.steps), lanes_of(width))
+            scratch = aligned_zeros((width + 1 + _GATHERED_ROWS, width), np.float64)
+            return solve_exact(*arguments, scratch, lanes_of(width))
+
+        return current, sum(run_tasks(solve, prepared.tasks, self.threads))
+
+    def prepare_items(self, items: Floats) -> Catalogue:
+        return Catalogue.of(items)
+
+    def top_k(
+        self, prepared: Catalogue, users: Floats, k: int, excluded: Lists, allowed: Mask | None
+    ) -> TopK:
+        items = np.full((len(users), k), NOTHING, np.int32)
+        scores = np.full((len(users), k), -np.inf, np.float32)
+        catalogue = (prepared.panels, prepared.items, prepared.bounds, prepared.open_lanes(allowed))
+        users, listed = _frozen(users, np.float32), _frozen(excluded.items, np.int32)
+
+        def search_some(first: int) -> None:
+            some = slice(first, first + _TASK_USERS)
+            lists = (excluded.starts[some], excluded.stops[some], listed)
+            scratch = (
+                np.empty(_TASK_USERS, np.uint32),
+                np.empty(_TASK_USERS, np.float32),
+                np.empty((GROUP, LANES), np.float32),
+            )
+            search(catalogue, users[some], lists, (items[some], scores[some]), scratch)
+
+        run_tasks(search_some, range(0, len(users), _TASK_USERS), self.threads)
+        return TopK(items, scores)

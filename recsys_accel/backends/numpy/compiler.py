@@ -1,0 +1,24 @@
+"""The one way in which kernels are compiled and cached."""
+
+import contextlib
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from recsys_accel.backends.numpy import simd
+
+# Numba notices edits to a kernel's own file only. Its cache files are named after the function,
+# so a stamp of the shared code and flags in that name keeps stale machine code from loading.
+_STAMP = zlib.crc32(Path(simd.__file__).read_bytes() + Path(__file__).read_bytes())
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile ``function`` at its first call, to run serially and without the GIL."""
+    function.__qualname__ += f"_{_STAMP:08x}"
+    compiled = numba.njit(nogil=True, fastmath=set(simd.FLAGS), error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
+        compiled.enable_caching()
+    return compiled  # type: ignore[no-any-return]

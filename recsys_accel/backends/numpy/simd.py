@@ -1,0 +1,178 @@
+"""Whole factor rows as values in Numba code.
+
+``load`` gives a row as one LLVM vector, on which ``+ - * /`` work as they do on arrays. LLVM
+cuts it into the registers of whichever processor it compiles for, so a kernel reads like its
+mathematics and still has no inner loop and no temporary array.
+
+The length of a vector is part of its type. A kernel gets it from a ``lanes`` argument, a tuple
+with one entry for every ``LANES`` numbers, and so is compiled once for each width.
+
+Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+"""Rows are padded to a multiple of this many numbers: one cache line of float32."""
+
+ONE = (0,)
+"""The ``lanes`` argument for a single piece of ``LANES`` numbers."""
+
+FLAGS = ("reassoc", "contract", "nsz")
+"""The freedoms given to the compiler. The rest of fast maths would break tests for NaN."""
+
+_INT32 = ir.IntType(32)
+
+
+def lanes_of(width: int) -> tuple[int, ...]:
+    """Return the ``lanes`` argument for rows of ``width`` numbers."""
+    return (0,) * (width // LANES)
+
+
+class Vector(types.Type):
+    """The Numba type of ``count`` floats held in registers."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Point at vector number ``args[1]`` of the contiguous array ``args[0]``."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    row = context.cast(builder, args[1], signature.args[1], types.int64)
+    start = builder.gep(data, [builder.mul(row, row.type(vector.count))])
+    return builder.bitcast(start, context.get_value_type(vector).as_pointer())
+
+
+def _as_vector(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+    """Convert a vector's precision, or repeat a scalar in every lane."""
+    target = context.get_value_type(vector)
+    if source == vector:
+        return value
+    if isinstance(source, Vector):
+        widens = source.dtype.bitwidth < vector.dtype.bitwidth
+        return (builder.fpext if widens else builder.fptrunc)(value, target)
+    scalar = context.cast(builder, value, source, vector.dtype)
+    first = builder.insert_element(target(ir.Undefined), scalar, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Read vector number ``row`` of a contiguous array."""
+    vector = Vector(array.dtype, LANES * len(lanes))
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, signature, args, vector), align=4)
+
+    return vector(array, row, lanes), build
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, value: Any) -> Any:
+    """Write vector number ``row`` of a contiguous array, in the array's precision."""
+    vector = Vector(array.dtype, value.count)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        converted = _as_vector(context, builder, args[2], value, vector)
+        builder.store(converted, _row_pointer(context, builder, signature, args, vector), align=4)
+
+    return types.void(array, row, value), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Start fetching vector number ``row`` of a float32 array into the cache."""
+    vector = Vector(array.dtype, LANES * len(lanes))
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = _row_pointer(context, builder, signature, args, vector)
+        start = builder.bitcast(start, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(len(lanes)):
+            address = builder.gep(start, [_INT32(64 * line)])
+            builder.call(fetch, [address, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
+
+    return types.void(array, row, lanes), build
+
+
+@intrinsic
+def zeros(_: Any, lanes: Any) -> Any:
+    """Return a float32 vector of zeros."""
+    vector = Vector(types.float32, LANES * len(lanes))
+    return vector(lanes), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Return the sum of a vector's lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = args[0].type.element
+        name = f"llvm.vector.reduce.fadd.v{vector.count}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(element, [element, args[0].type])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [element(-0.0), args[0]], fastmath=FLAGS)
+
+    return vector.dtype(vector), build
+
+
+@intrinsic
+def reaching(_: Any, vector: Any, floor: Any) -> Any:
+    """Return an integer whose bit ``n`` says that lane ``n`` is at least ``floor``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floors = _as_vector(context, builder, args[1], floor, vector)
+        bits = builder.bitcast(
+            builder.fcmp_ordered(">=", args[0], floors), ir.IntType(vector.count)
+        )
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, floor), build
+
+
+def _define(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
+    """Give vectors an arithmetic operator. Scalars take the precision of the widest vector."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vectors = [side for side in (left, right) if isinstance(side, Vector)]
+        result = max(vectors, key=lambda side: side.dtype.bitwidth)
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first = _as_vector(context, builder, args[0], left, result)
+            second = _as_vector(context, builder, args[1], right, result)
+            return getattr(builder, instruction)(first, second, flags=FLAGS)
+
+        return result(left, right), build
+
+    def choose(left: Any, right: Any) -> Any:
+        def implementation(left: Any, right: Any) -> Any:
+            return apply(left, right)
+
+        return implementation if Vector in (type(left), type(right)) else None
+
+    for function in operators:
+        overload(function)(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul)
+_define("fdiv", operator.truediv)

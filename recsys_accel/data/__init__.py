@@ -1,0 +1,1 @@
+"""Interaction logs: their ids, reading them, generating them and splitting them."""

@@ -1,0 +1,127 @@
+"""From columns with known roles to ``Interactions``: the one road for files and frames."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from recsys_accel.checks import check_choice
+from recsys_accel.data.cells import CellError, distinct, index_ids, read_ids, read_numbers, tidy
+from recsys_accel.data.columns import Column
+from recsys_accel.data.interactions import Interactions, Source
+from recsys_accel.data.times import read_times
+from recsys_accel.errors import DataError, DataWarning
+
+
+@dataclass(frozen=True)
+class RawLog:
+    """Cells as they came, in a table whose columns are named by role."""
+
+    table: pa.Table
+    columns: Mapping[str, Column]
+    """What each role's column was called."""
+    locate: Callable[[int], str]
+    """Names a row for an error message."""
+    from_text: bool
+    """Whether the cells' types were lost in a text file."""
+    decimal: str | None = "."
+    """The decimal mark that the format implies, if any."""
+
+    def column(self, role: str) -> pa.Array:
+        """Return a role's cells as one plain array."""
+        column = self.table[role]
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if column.type in (pa.string(), pa.string_view(), pa.null()):
+            column = column.cast(pa.large_string())
+        if pa.types.is_nested(column.type):
+            raise DataError(f"The {role} column holds {column.type}. Give one event a row.")
+        return column.combine_chunks()
+
+
+def assemble(raw: RawLog, time_format: str | None, decimal: str | None) -> Interactions:
+    """Convert the cells, and leave out rows without a user, an item or a value."""
+    check_choice("decimal", decimal, [None, ".", ","])
+    try:
+        data = _convert(raw, time_format, decimal)
+    except CellError as error:
+        raise DataError(f"{raw.locate(error.row)}: {error}") from None
+    if len(data) < len(raw.table):
+        warnings.warn(
+            f"Left out {len(raw.table) - len(data):,} of {len(raw.table):,} rows that have no user, "
+            "no item or an empty value.",
+            DataWarning,
+            stacklevel=_outside_package(),
+        )
+    return data
+
+
+def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Interactions:
+    roles = raw.table.column_names
+    ids = {
+        role: read_ids(raw.column(role), role, from_text=raw.from_text) for role in ("user", "item")
+    }
+    numbers = {
+        role: read_numbers(raw.column(role), role, decimal, raw.decimal)
+        for role in ("value", "weight")
+        if role in roles
+    }
+    present = {
+        role: np.array([cell is not None for cell in cells])[codes]
+        for role, (cells, codes) in ids.items()
+    }
+    present |= {role: ~np.isnan(column) for role, column in numbers.items()}
+    complete = np.logical_and.reduce(list(present.values()))
+    if not complete.any():
+        emptiest = min(present, key=lambda role: present[role].sum())
+        raise DataError(
+            f"No row is complete: the {emptiest} column, {raw.columns[emptiest]!r}, has empty cells."
+        )
+    if "weight" in numbers and (negative := numbers["weight"] < 0).any():
+        raise CellError(int(negative.argmax()), "a weight cannot be negative.")
+
+    rows = slice(None) if complete.all() else complete
+    (users, user_codes), (items, item_codes) = (
+        index_ids(cells, codes[rows], role, from_text=raw.from_text)
+        for role, (cells, codes) in ids.items()
+    )
+    return Interactions(
+        users,
+        items,
+        user_codes,
+        item_codes,
+        values=numbers["value"][rows] if "value" in roles else None,
+        weights=numbers["weight"][rows] if "weight" in roles else None,
+        times=read_times(raw.column("time"), time_format)[rows] if "time" in roles else None,
+        titles=_titles(raw.column("title"), rows, item_codes, len(items))
+        if "title" in roles
+        else None,
+        source=Source(raw.columns, left_out=int((~complete).sum())),
+    )
+
+
+def _titles(
+    column: pa.Array, rows: slice | NDArray[np.bool_], item_codes: NDArray[np.int32], items: int
+) -> NDArray[np.object_]:
+    """Give each item the first title that stands beside it."""
+    cells, codes = distinct(column.cast(pa.large_string()))
+    texts = np.array([tidy(cell) for cell in cells], dtype=object)
+    codes = codes[rows]
+    titled = np.flatnonzero(texts.astype(bool)[codes])
+    first = np.full(items, len(codes))
+    np.minimum.at(first, item_codes[titled], titled)
+    titles: NDArray[np.object_] = texts[np.append(codes, -1)[first]]  # The last text is None.
+    return titles
+
+
+def _outside_package() -> int:
+    """Return the stack level of the user's own call, so that each one warns."""
+    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 0
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    return level

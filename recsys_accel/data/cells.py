@@ -1,0 +1,179 @@
+"""From Arrow columns to ids and numbers.
+
+Arrow's own ``to_numpy`` and ``scalar`` import pandas, which takes longer than reading and fitting
+a small file, so neither is used on the way of a clean one.
+"""
+
+import contextlib
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
+from recsys_accel.errors import DataError
+
+MISSING = {"NA", "N/A", "#N/A", "<NA>", "NULL", "NAN", "NAT", "NONE", "\\N"}
+"""How exports spell a missing cell, in upper case."""
+
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+
+
+class CellError(DataError):
+    """A fault in one row, which the caller knows how to name."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+def is_text(column: pa.Array) -> bool:
+    """Whether a column holds strings."""
+    return column.type in (pa.string(), pa.large_string())
+
+
+def to_numpy(column: pa.Array, null: Any) -> NDArray[Any]:
+    """Copy a numeric column, with ``null`` in its empty cells."""
+    present = np.from_dlpack(column.drop_null())
+    if not column.null_count:
+        return present.copy()
+    numbers = np.full(len(column), null, dtype=present.dtype)
+    numbers[np.from_dlpack(column.is_valid().cast(pa.uint8())).view(bool)] = present
+    return numbers
+
+
+def distinct(column: pa.Array) -> tuple[list[Any], NDArray[np.int32]]:
+    """Return a column's distinct cells, then ``None``, and each row's position among them."""
+    encoded = column.dictionary_encode()
+    return [*encoded.dictionary.to_pylist(), None], to_numpy(
+        encoded.indices, len(encoded.dictionary)
+    )
+
+
+def tidy(cell: str | None) -> str | None:
+    """Strip a cell of spaces around it, and of quotes that those hid from the parser."""
+    if cell is None:
+        return None
+    bare = cell.strip()
+    if cell[:1] == " " and len(bare) > 1 and bare[0] == bare[-1] == '"':
+        bare = bare[1:-1].strip()
+    return bare or None
+
+
+def read_ids(
+    column: pa.Array, role: str, *, from_text: bool
+) -> tuple[list[Any], NDArray[np.int32]]:
+    """Return ``distinct`` of a column of ids, with ``None`` for each that is missing."""
+    cells, codes = distinct(column)
+    if pa.types.is_integer(column.type):
+        return cells, codes
+    if pa.types.is_floating(column.type):
+        exact = 2 ** (np.finfo(f"float{column.type.bit_width}").nmant + 1)
+        for at, cell in enumerate(cells):
+            if cell is None or np.isnan(cell):
+                cells[at] = None
+            elif cell.is_integer() and abs(cell) < exact:
+                cells[at] = int(cell)
+            else:
+                problem = f"the {role} id {cell!r} is a float that stands for no exact integer"
+                raise CellError(
+                    int(np.argmax(codes == at)), f"{problem}. Load this column as text."
+                )
+        return cells, codes
+    texts = [cell if cell is None else str(cell) for cell in cells]
+    texts = [
+        tidy(text) if from_text else (text if text and text.strip() else None) for text in texts
+    ]
+    if all(text is None or NUMBER.fullmatch(text) or text.upper() in MISSING for text in texts):
+        texts = [None if text is None or text.upper() in MISSING else text for text in texts]
+    return texts, codes
+
+
+def index_ids(
+    cells: list[Any], codes: NDArray[np.int32], role: str, *, from_text: bool
+) -> tuple[IdIndex, NDArray[np.int32]]:
+    """Index the ids that ``codes`` use, none of which is missing."""
+    used = np.flatnonzero(np.bincount(codes))
+    ids = [cells[at] for at in used.tolist()]
+    if from_text and isinstance(ids[0], str) and all(as_integer(one) is not None for one in ids):
+        ids = list(map(int, ids))
+    if isinstance(ids[0], str):
+        ordered = np.array(sorted(set(ids)), dtype=object)
+    else:
+        ordered = np.unique(np.array(ids, dtype=np.int64 if max(ids) < 2**63 else np.uint64))
+    index = IdIndex(ordered, role)
+    positions = np.full(len(cells), ABSENT, dtype=np.int32)
+    positions[used] = index.find(ids)
+    return index, positions[codes]
+
+
+def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}([{grouping} '\u00a0\u202f]\d{{3}})+"
+    return re.compile(rf"[-+]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?")
+
+
+_SPELLINGS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "inf": np.inf, "-inf": -np.inf}
+
+
+def read_numbers(
+    column: pa.Array, role: str, decimal: str | None = None, usual: str | None = "."
+) -> NDArray[np.float64]:
+    """Return a column as floats, with NaN for missing cells.
+
+    Without a ``decimal`` mark, text is read in the spelling that fits every cell. ``1.234`` fits
+    both, and needs the file's format to make one ``usual``.
+    """
+    if is_text(column):
+        numbers = _parse_numbers(column, role, decimal, usual)
+    elif pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+        raise DataError(
+            f"The {role} column holds {column.type}, not numbers. Choose another with {role}=."
+        )
+    else:
+        numbers = to_numpy(pc.cast(column, pa.float64(), safe=False), np.nan)
+    too_large = np.abs(numbers) > np.finfo(np.float32).max
+    if too_large.any():
+        row = int(too_large.argmax())
+        raise CellError(
+            row, f"the {role} {numbers[row]} is infinite, or too large to compute with."
+        )
+    return numbers
+
+
+def _parse_numbers(
+    column: pa.Array, role: str, decimal: str | None, usual: str | None
+) -> NDArray[np.float64]:
+    if (decimal or usual) == ".":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return to_numpy(column.cast(pa.float64()), np.nan)
+    cells, codes = distinct(column)
+    texts = [(tidy(cell) or "nan").lower().replace("\u2212", "-") for cell in cells]
+    readings = {mark: [_parse_number(text, mark) for text in texts] for mark in decimal or ".,"}
+    fitting = [np.array(numbers) for numbers in readings.values() if None not in numbers]
+    if not fitting:
+        at = max(numbers.index(None) for numbers in readings.values())
+        raise CellError(
+            int(np.argmax(codes == at)),
+            f"the {role} {cells[at]!r:.60} is not a number, or not spelt like the others. "
+            f"Correct it, or choose another column with {role}=.",
+        )
+    differing = np.abs(fitting[0] - fitting[-1]) > 0
+    if differing.any() and (usual is None or any("," in text for text in texts)):
+        at = int(differing.argmax())
+        raise CellError(
+            int(np.argmax(codes == at)),
+            f"the {role} {cells[at]!r} could be {fitting[0][at]:g} or {fitting[1][at]:g}. "
+            "Give the decimal mark, '.' or ',', with decimal=.",
+        )
+    numbers: NDArray[np.float64] = fitting[0][codes]
+    return numbers
+
+
+def _parse_number(text: str, decimal: str) -> float | None:
+    if _SPELLINGS[decimal].fullmatch(text):
+        return float(re.sub(rf"[^-+\de{decimal}]", "", text).replace(decimal, "."))
+    return np.nan if text.upper() in MISSING else _WORDS.get(text)

@@ -1,0 +1,61 @@
+"""From a data frame of any library to ``Interactions``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from recsys_accel.data.assembly import RawLog, assemble
+from recsys_accel.data.columns import Named, find_columns
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.errors import DataError
+
+
+def from_frame(
+    frame: Any, named: Named, time_format: str | None, decimal: str | None
+) -> Interactions:
+    """Convert only the columns that have a role."""
+    columns = dict(frame) if isinstance(frame, Mapping) else _native_columns(frame)
+    names, cells = list(map(str, columns)), list(columns.values())
+    found = find_columns(names, named)
+    arrays = {role: _to_arrow(cells[at]) for role, at in found.items()}
+    lengths = {names[found[role]]: len(array) for role, array in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        raise DataError(f"The columns differ in length: {lengths}.")
+    if not len(arrays["user"]):
+        raise DataError("The frame is empty: it has no rows.")
+    raw = RawLog(
+        pa.table(arrays),
+        {role: names[at] for role, at in found.items()},
+        locate=lambda row: f"Row {row} of the frame, counted from 0",
+        from_text=False,
+    )
+    return assemble(raw, time_format, decimal)
+
+
+def _native_columns(frame: Any) -> dict[Any, Any]:
+    try:
+        wrapped = nw.from_native(frame, eager_only=True)
+    except TypeError:
+        raise DataError(
+            f"Expected Interactions, a data frame or a SciPy sparse matrix, not {type(frame).__name__}. "
+            "Use read() for a file, and collect a lazy frame first."
+        ) from None
+    except nw.exceptions.DuplicateError as error:
+        raise DataError(f"The frame's columns need distinct names. {error}") from None
+    return {name: wrapped.get_column(name) for name in wrapped.columns}
+
+
+def _to_arrow(column: Any) -> Any:
+    try:
+        return (
+            column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column, from_pandas=True)
+        )
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        # Spreadsheets give columns that mix numbers and text. As text, they lose nothing.
+        import pandas as pd
+
+        cells = np.array(list(column), dtype=object)
+        return pa.array([str(cell) for cell in cells], mask=pd.isna(cells))

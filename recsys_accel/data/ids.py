@@ -1,0 +1,117 @@
+"""The map between a user's own ids and the row numbers that models work with."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_accel.errors import UnknownIdError
+
+Id: TypeAlias = int | str
+Ids: TypeAlias = Id | Iterable[Any]
+"""One id, or several in a list, an array or a series."""
+
+ABSENT = -1
+
+
+def as_integer(text: str) -> int | None:
+    """Return the 64-bit integer that prints as exactly ``text``: ``"7"`` has one, ``"007"`` none."""
+    try:
+        number = int(text)
+    except ValueError:
+        return None
+    return number if str(number) == text and -(2**63) <= number < 2**63 else None
+
+
+def as_list(ids: Ids) -> list[Any]:
+    """Return ``ids`` as a list of plain Python values. A string is one id."""
+    if hasattr(ids, "to_pylist"):
+        ids = ids.to_pylist()
+    elif hasattr(ids, "tolist"):
+        ids = ids.tolist()
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        return [ids]
+    return [one.item() if isinstance(one, np.generic) else one for one in ids]
+
+
+class IdIndex:
+    """Distinct ids in ascending order, all integers or all text.
+
+    Sorting makes positions, and so models and ties, independent of the order of a log's rows.
+    """
+
+    def __init__(self, ids: NDArray[Any], role: str) -> None:
+        self.ids = ids
+        self.ids.flags.writeable = False
+        self.role = role
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the ids are strings."""
+        return self.ids.dtype.kind == "O"
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
+
+    def _look_up(self, ids: list[Any]) -> NDArray[np.int64]:
+        position = self._positions.get
+        try:
+            return np.array([position(one, ABSENT) for one in ids], dtype=np.int64)
+        except TypeError as error:
+            raise UnknownIdError(f"Give {self.role} ids as a flat list ({error}).") from None
+
+    def respell(self, one: Any) -> Any:
+        """Return the id of this index's type that has the same text as ``one``, else ``one``."""
+        if self.is_text:
+            return str(one)
+        number = as_integer(str(one))
+        return one if number is None else number
+
+    def find(self, ids: Ids, *, required: bool = False) -> NDArray[np.int64]:
+        """Return the position of each id, or ``ABSENT`` unless ``required``.
+
+        An id of which only the type is wrong always raises: skipping it would hide the slip.
+        """
+        wanted = as_list(ids)
+        positions = self._look_up(wanted)
+        unknown = [wanted[at] for at in np.flatnonzero(positions == ABSENT)]
+        for one in unknown:
+            if self.respell(one) in self._positions:
+                raise UnknownIdError(
+                    f"Unknown {self.role} {one!r} of type {type(one).__name__}: the {self.role} "
+                    f"ids are {'text (str)' if self.is_text else 'integers (int)'}. "
+                    f"Ask for {self.respell(one)!r}."
+                )
+        if unknown and required:
+            others = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
+            raise UnknownIdError(
+                f"Unknown {self.role} {unknown[0]!r}{others}: it is not in the training data, "
+                f"whose {self.role} ids look like {self.ids[:1].tolist()[0]!r}."
+            )
+        return positions
+
+    def match(self, ids: NDArray[Any]) -> NDArray[np.int64]:
+        """Return the position here of another set's ids, compared by text, or ``ABSENT``."""
+        if self.is_text == (ids.dtype.kind == "O"):
+            return self._look_up(ids.tolist())
+        return self._look_up([self.respell(one) for one in ids.tolist()])
+
+    def compact(
+        self, codes: NDArray[np.int32]
+    ) -> tuple["IdIndex", NDArray[np.int32], NDArray[np.bool_]]:
+        """Keep only the ids that ``codes`` use. Return their index, the new codes and the mask."""
+        used = np.zeros(len(self), dtype=bool)
+        used[codes] = True
+        if used.all():
+            return self, codes, used
+        return (
+            IdIndex(self.ids[used], self.role),
+            (np.cumsum(used, dtype=np.int32) - 1)[codes],
+            used,
+        )

@@ -1,0 +1,281 @@
+"""The log of who did what, which every model trains on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from recsys_accel.checks import check_integer, check_number
+from recsys_accel.data.columns import Column
+from recsys_accel.data.ids import ABSENT, IdIndex
+from recsys_accel.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_IDS = 2**31 - 1
+EVENT_FIELDS = ("user_codes", "item_codes", "values", "times", "weights")
+"""The fields with one entry an event."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a file or a frame was understood."""
+
+    columns: Mapping[str, Column]
+    """The column of each role: its name or, without a header, its position."""
+    left_out: int
+    """Rows without a user, an item or a value."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions:
+    """An immutable log of user, item and optional value, time and weight, under your own ids.
+
+    Make one with ``read``, ``from_frame`` or ``from_sparse``.
+
+    >>> data = Interactions.from_frame({"user": ["a", "a", "b"], "item": [7, 7, 9]})
+    >>> len(data), data.item_ids.tolist(), data.to_sparse().toarray().tolist()
+    (3, [7, 9], [[2.0, 0.0], [0.0, 1.0]])
+    """
+
+    users: IdIndex
+    items: IdIndex
+    user_codes: NDArray[np.int32]
+    """Each event's position in ``users``."""
+    item_codes: NDArray[np.int32]
+    values: NDArray[np.floating[Any]] | None = None
+    times: NDArray[np.datetime64] | None = None
+    """In microseconds, UTC."""
+    weights: NDArray[np.floating[Any]] | None = None
+    titles: NDArray[np.object_] | None = None
+    """A string or ``None`` for each of ``item_ids``."""
+    also_seen: "Interactions | None" = None
+    """Events that ``filter(min_value=)`` took out. Ranking models do not recommend them."""
+    source: Source | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if isinstance(array := getattr(self, field.name), np.ndarray):
+                array.flags.writeable = False
+
+    @staticmethod
+    def from_frame(
+        frame: Any,
+        user: Column | None = None,
+        item: Column | None = None,
+        value: Column | None = None,
+        time: Column | None = None,
+        weight: Column | None = None,
+        *,
+        title: Column | None = None,
+        time_format: str | None = None,
+        decimal: str | None = None,
+    ) -> "Interactions":
+        """Take a pandas, Polars or Arrow frame, or a dict of columns. The options are ``read``'s."""
+        from recsys_accel.data.frames import from_frame
+
+        named = {"user": user, "item": item, "value": value, "time": time}
+        return from_frame(frame, {**named, "weight": weight, "title": title}, time_format, decimal)
+
+    @staticmethod
+    def from_sparse(matrix: Any) -> "Interactions":
+        """Copy a SciPy matrix of users by items. The ids are all its row and column numbers."""
+        if not sparse.issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise DataError(
+                f"Expected a SciPy sparse matrix of users by items, not {matrix!r:.80}."
+            )
+        if max(matrix.shape) > MOST_IDS:
+            raise DataError(
+                f"A matrix has at most {MOST_IDS:,} rows or columns, not {matrix.shape}."
+            )
+        entries = matrix.tocoo(copy=False)
+        values = entries.data.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
+        if not np.isfinite(values).all():
+            at = np.isfinite(values).argmin()
+            raise DataError(
+                f"The matrix holds {values[at]} at ({entries.row[at]}, {entries.col[at]})."
+            )
+        return Interactions(
+            IdIndex(np.arange(matrix.shape[0]), "user"),
+            IdIndex(np.arange(matrix.shape[1]), "item"),
+            entries.row.astype(np.int32),
+            entries.col.astype(np.int32),
+            values,
+        )
+
+    def __len__(self) -> int:
+        return len(self.user_codes)
+
+    def __repr__(self) -> str:
+        extras = [
+            name
+            for name in ("values", "times", "weights", "titles")
+            if getattr(self, name) is not None
+        ]
+        counts = f"{len(self):,} events, {len(self.users):,} users, {len(self.items):,} items"
+        return f"Interactions({counts}{'; with ' * bool(extras)}{', '.join(extras)})"
+
+    @property
+    def user_ids(self) -> NDArray[Any]:
+        """The distinct users, ascending: the rows of ``to_sparse``."""
+        return self.users.ids
+
+    @property
+    def item_ids(self) -> NDArray[Any]:
+        """The distinct items, ascending: the columns of ``to_sparse``."""
+        return self.items.ids
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return ``user``, ``item`` and whichever of ``value``, ``time``, ``weight``, ``title`` exist."""
+        import pandas as pd
+
+        columns = {
+            "user": self.user_ids[self.user_codes],
+            "item": self.item_ids[self.item_codes],
+            "value": self.values,
+            "time": self.times,
+            "weight": self.weights,
+            "title": None if self.titles is None else self.titles[self.item_codes],
+        }
+        return pd.DataFrame({name: one for name, one in columns.items() if one is not None})
+
+    def to_sparse(self) -> sparse.csr_array:
+        """Return a new matrix of users by items, with each pair's sum of value times weight.
+
+        An event without a value counts 1. A sum of 0 is stored.
+        """
+        return self.matrix().astype(np.float64, copy=True)
+
+    def matrix(self, items: IdIndex | None = None) -> sparse.csr_array:
+        """Return ``to_sparse`` for reading only: it may share this log's memory.
+
+        With ``items``, the columns are those items, and events with other items are skipped.
+        """
+        users, codes = self.user_codes, self.item_codes
+        amounts = np.ones(len(self), np.float32) if self.values is None else self.values
+        if self.weights is not None:
+            amounts = amounts * self.weights
+        if items is not None:
+            codes = items.match(self.item_ids).astype(np.int32)[codes]
+            users, codes, amounts = (one[codes != ABSENT] for one in (users, codes, amounts))
+        shape = (len(self.users), len(self.items if items is None else items))
+        rising = (users[1:] > users[:-1]) | ((users[1:] == users[:-1]) & (codes[1:] > codes[:-1]))
+        if not rising.all():
+            return sparse.coo_array(
+                (amounts.astype(np.float64, copy=False), (users, codes)), shape
+            ).tocsr()
+        starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=np.int32))
+        offsets = np.int32 if len(codes) < 2**31 else np.int64
+        return sparse.csr_array((amounts, codes, starts.astype(offsets)), shape)
+
+    def pair_keys(self) -> NDArray[np.int64]:
+        """Return a number for each event that is the same for the same user and item."""
+        return self.user_codes.astype(np.int64) * len(self.items) + self.item_codes
+
+    def take(self, rows: NDArray[Any]) -> "Interactions":
+        """Return some events, by mask or position, under only the ids that they use."""
+        events = {
+            name: one[rows] for name in EVENT_FIELDS if (one := getattr(self, name)) is not None
+        }
+        users, events["user_codes"], _ = self.users.compact(events["user_codes"])
+        items, events["item_codes"], kept = self.items.compact(events["item_codes"])
+        titles = None if self.titles is None else self.titles[kept]
+        return replace(self, users=users, items=items, titles=titles, **events)
+
+    def filter(
+        self,
+        min_value: float | None = None,
+        min_user_count: int | None = None,
+        min_item_count: int | None = None,
+        *,
+        keep_seen: bool = True,
+    ) -> "Interactions":
+        """Keep events of at least ``min_value``, then users and items with enough distinct pairs.
+
+        Users and items are dropped in turn until both counts hold. What a user rated under
+        ``min_value`` still counts as seen, unless ``keep_seen`` is false.
+        """
+        data = self if keep_seen else replace(self, also_seen=None)
+        if min_value is not None:
+            reached = self._reaches(min_value)
+            if keep_seen and not reached.all():
+                keys = self.pair_keys()
+                data = replace(data, also_seen=self.take(~np.isin(keys, keys[reached])))
+            data = data.take(reached)
+        if min_user_count is None and min_item_count is None:
+            return data
+        return data._core(
+            *(1 if count is None else count for count in (min_user_count, min_item_count))
+        )
+
+    def binarize(self, min_value: float | None = None) -> "Interactions":
+        """Return one event a pair, at its first time: 1 for a preference, 0 for one only seen.
+
+        A preference sums to more than 0 and, with ``min_value``, has an event of at least that.
+        """
+        pairs = self.matrix().tocoo()
+        liked, times = pairs.data > 0, None
+        if min_value is not None or self.times is not None:
+            _, pair = np.unique(self.pair_keys(), return_inverse=True)
+            if min_value is not None:
+                liked &= np.bincount(pair[self._reaches(min_value)], minlength=len(liked)) > 0
+            if self.times is not None:
+                times = np.full(len(liked), "NaT", self.times.dtype)
+                np.fmin.at(times, pair, self.times)
+        return replace(
+            self,
+            user_codes=pairs.row.astype(np.int32),
+            item_codes=pairs.col.astype(np.int32),
+            values=liked.astype(np.float32),
+            times=times,
+            weights=None,
+        )
+
+    def including_seen(self) -> "Interactions":
+        """Return the log with ``also_seen`` added as events of value 0, within the same ids."""
+        if self.also_seen is None:
+            return self
+        seen = self.also_seen.including_seen()
+        users = self.users.match(seen.user_ids).astype(np.int32)[seen.user_codes]
+        items = self.items.match(seen.item_ids).astype(np.int32)[seen.item_codes]
+        added = {"user_codes": users, "item_codes": items, "values": np.zeros(len(seen))}
+        known = (users != ABSENT) & (items != ABSENT)
+        events = {
+            name: np.concatenate([own, added.get(name, getattr(seen, name))[known]])
+            for name in EVENT_FIELDS
+            if (own := getattr(self, name)) is not None
+        }
+        return replace(self, also_seen=None, **events)
+
+    def _reaches(self, min_value: float) -> NDArray[np.bool_]:
+        check_number("min_value", min_value)
+        if self.values is None:
+            raise DataError(
+                "min_value needs values, and this data has none. Name their column with value=."
+            )
+        return self.values >= min_value
+
+    def _core(self, min_user_count: int, min_item_count: int) -> "Interactions":
+        check_integer("min_user_count", min_user_count, least=0)
+        check_integer("min_item_count", min_item_count, least=0)
+        users, items = self.matrix().tocoo().coords
+        while True:
+            active = np.bincount(users, minlength=len(self.users)) >= min_user_count
+            common = np.bincount(items, minlength=len(self.items)) >= min_item_count
+            kept = active[users] & common[items]
+            if kept.all():
+                return self.take(active[self.user_codes] & common[self.item_codes])
+            users, items = users[kept], items[kept]
+
+
+def as_interactions(data: Any) -> Interactions:
+    """Accept ``Interactions``, a SciPy matrix or a data frame."""
+    if isinstance(data, Interactions):
+        return data
+    return (
+        Interactions.from_sparse(data) if sparse.issparse(data) else Interactions.from_frame(data)
+    )

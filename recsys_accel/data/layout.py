@@ -1,0 +1,132 @@
+"""Where a text log's table starts, and what its columns mean, from its first lines."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from recsys_accel.data.cells import NUMBER
+from recsys_accel.data.columns import Column, Named, count_roles, find_columns
+from recsys_accel.data.delimited import TextFile, split_line
+from recsys_accel.errors import DataError
+
+_SEPARATORS = ("::", "\t", ";", "|", ",", " ")
+_MOMENT = re.compile(r"\d{9,}([.,]\d+)?|\d+[-./]\d+[-./]\d+.*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a file's table."""
+
+    separator: str
+    skip: int
+    """Lines above the first row of data."""
+    names: list[str] | None
+    """The header, if there is one."""
+    first: list[str]
+    """The first row of data."""
+
+    @property
+    def width(self) -> int:
+        """The number of cells in a row."""
+        if self.names is None:
+            return len(self.first)
+        # Some exports end each row, but not the header, with a separator; others do the reverse.
+        shorter, longer = sorted((self.names, self.first), key=len)
+        return len(self.first) if shorter and not any(longer[len(shorter) :]) else len(self.names)
+
+    def label(self, position: int) -> Column:
+        """Return a column's name or, without a header, its position."""
+        return position if self.names is None else self.names[position]
+
+
+def find_layout(file: TextFile, named: Named, separator: str | None, header: bool | None) -> Layout:
+    """Find the header, the first line that names the first two roles of ``named``, or else the rows."""
+    keys = dict(list(named.items())[:2])
+    if header is not False:
+        for mark in [separator] if separator else _SEPARATORS[:-1]:
+            for at, line in enumerate(file.head):
+                if count_roles(cells := split_line(line, mark), keys) == len(keys) <= len(cells):
+                    below = _rows(file.head[at + 1 :], mark)
+                    return Layout(mark, at + 1, cells, below[0][1] if below else [])
+
+    separator = separator or _separator(file)
+    rows = _rows(file.head, separator)
+    if not rows:
+        raise DataError(f"{file.path} is empty.")
+    width = max(len(cells) for _, cells in rows[len(rows) // 2 :][:3])
+    while len(rows) > 1 and _is_title(rows[0][1], width):
+        del rows[0]
+    (at, first), second = rows[0], rows[1][1] if len(rows) > 1 else []
+    if header is None:
+        header = _is_header(file, first, second, named)
+    return (
+        Layout(separator, at + 1, first, second) if header else Layout(separator, at, None, first)
+    )
+
+
+def find_roles(layout: Layout, named: Named) -> dict[str, int]:
+    """Return each role's position. Without a header they are user, item, then value and time."""
+    if layout.names is not None:
+        return find_columns(layout.names[: layout.width], named)
+    width = len(layout.first) - (layout.first[-1] == "" and len(layout.first) > 4)
+    if any(isinstance(choice, str) for choice in named.values()):
+        raise DataError(
+            f"There is no header, so give columns by position, from 0. A row is {layout.first}."
+        )
+    if width > 4 and (named["user"] is None or named["item"] is None):
+        raise DataError(
+            f"There are {width} columns and no header. Give positions, from 0, with user= and item=."
+        )
+    usual = {"user": 0, "item": 1}
+    if width <= 4:
+        for at in range(2, width):
+            is_time = _MOMENT.fullmatch(layout.first[at]) or "value" in usual
+            if layout.first[at]:
+                usual.setdefault("time" if is_time else "value", at)
+    taken = {choice for choice in named.values() if choice is not False}
+    chosen = {
+        **named,
+        **{role: at for role, at in usual.items() if named[role] is None and at not in taken},
+    }
+    return find_columns([str(at) for at in range(layout.width)], chosen)
+
+
+def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    return [
+        (at, cells) for at, line in enumerate(lines) if any(cells := split_line(line, separator))
+    ]
+
+
+def _separator(file: TextFile) -> str:
+    lines = [line for line in file.head if line.strip()]
+    sample = lines[len(lines) // 2 :]  # Below any title.
+    if "::" in sample[0]:
+        return "::"
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS[1:])
+    try:
+        return sniffer.sniff(
+            "\n".join(sample).replace('"', "").replace("'", ""), "".join(_SEPARATORS[1:-1])
+        ).delimiter
+    except csv.Error:
+        # Spaces, or rows so uneven that the reader will name one.
+        return next((mark for mark in _SEPARATORS if mark in sample[0]), ",")
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    """Whether a line above the table is words, rather than a row that is broken or incomplete."""
+    words = not any(NUMBER.fullmatch(cell) for cell in cells[:1])
+    return words and (len(cells) != width or (width > 1 and not any(cells[1:]) and " " in cells[0]))
+
+
+def _is_header(file: TextFile, first: list[str], second: list[str], named: Named) -> bool:
+    if any(map(NUMBER.fullmatch, first)):
+        return False
+    if count_roles(first, named) or any(map(NUMBER.fullmatch, second)):
+        return True
+    if any(map(str.isdigit, "".join(first))):
+        return False
+    raise DataError(
+        f"{file.path} starts with {first!r:.120}, which could be a header or a row. Name the columns with "
+        "user= and item=, or say that there is no header with header=False."
+    )

@@ -1,0 +1,63 @@
+"""From a file, or a folder of files, to ``Interactions``."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recsys_accel.data.columns import Column
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.files import PathLike
+
+
+def read(
+    path: PathLike,
+    user: Column | None = None,
+    item: Column | None = None,
+    value: Column | None = None,
+    time: Column | None = None,
+    weight: Column | None = None,
+    *,
+    title: Column | None = None,
+    titles: PathLike | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    time_format: str | None = None,
+) -> Interactions:
+    """Read a log from delimited text (plain or compressed), Parquet, or a folder of such files.
+
+    Args:
+        path: The file or folder.
+        user, item, value, time, weight, title: A column's name, its position from 0, or
+            ``False`` for none. Usual names are recognised; ``weight`` must be named. Without a
+            header, the columns are user, item, then value and time if there are more.
+        titles: A second file of item ids and titles, in the same encoding.
+        separator: What stands between cells, where it is not recognised. ``" "`` is any blanks.
+        header: Whether there is a header, where that is not recognised.
+        encoding: Of text files. It is never guessed.
+        decimal: ``"."`` or ``","``, where numbers such as ``1,234`` leave it open.
+        time_format: A ``strptime`` format, where dates such as ``01/02/2024`` leave it open.
+
+    Rows without a user, an item or a value are left out, with one warning.
+    """
+    from recsys_accel.data import sources  # Arrow loads only when a file is read.
+    from recsys_accel.data.assembly import assemble
+
+    named = {
+        "user": user,
+        "item": item,
+        "value": value,
+        "time": time,
+        "weight": weight,
+        "title": title,
+    }
+    raw = sources.read_log(
+        Path(path).expanduser(), named, sources.TextOptions(separator, header, encoding)
+    )
+    data = assemble(raw, time_format, decimal)
+    if titles is None:
+        return data
+    return replace(
+        data, titles=sources.read_titles(Path(titles).expanduser(), data.items, encoding)
+    )

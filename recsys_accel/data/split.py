@@ -1,0 +1,102 @@
+"""Ways to divide a log into a training part and a test part.
+
+The parts add up to the whole, and each has only the ids that it uses.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_accel.checks import check_integer, check_number
+from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.errors import DataError
+
+__all__ = ["by_time", "by_user", "leave_last"]
+
+Parts = tuple[Interactions, Interactions]
+
+
+def by_user(data: Any, test_fraction: float = 0.2, seed: int = 0) -> Parts:
+    """Hold out a random share of each user's items, rounded to the nearest count.
+
+    A repeated pair stays on one side. Every user keeps an item for training, so those with too
+    few stay there whole. The order of the rows makes no difference.
+    """
+    data = as_interactions(data)
+    check_number("test_fraction", test_fraction, 0, 1, strict=True)
+    check_integer("seed", seed, least=0)
+    keys, pair = np.unique(data.pair_keys(), return_inverse=True)
+    users = keys // max(len(data.items), 1)
+    lots = np.random.default_rng(seed).integers(2**32, size=len(keys))
+    from_end, lengths = _places(users, np.argsort(users << 32 | lots, kind="stable"))
+    held = from_end < np.minimum(np.floor(lengths * test_fraction + 0.5), lengths - 1)
+    return _divide(data, held[pair], "no user has enough items")
+
+
+def leave_last(data: Any, count: int = 1) -> Parts:
+    """Hold out each user's ``count`` latest events; of equal times, the later row is the later.
+
+    Users with no more than ``count`` events stay in training.
+    """
+    data = as_interactions(data)
+    check_integer("count", count)
+    from_end, lengths = _places(data.user_codes, np.lexsort((_times(data), data.user_codes)))
+    return _divide_in_time(
+        data, (from_end < count) & (lengths > count), "no user has enough events"
+    )
+
+
+def by_time(data: Any, test_fraction: float = 0.2) -> Parts:
+    """Hold out everything after the moment that leaves at most ``test_fraction`` of the events."""
+    data = as_interactions(data)
+    check_number("test_fraction", test_fraction, 0, 1, strict=True)
+    times = _times(data)
+    last = max(len(times) - 1 - round(len(times) * test_fraction), 0)
+    return _divide_in_time(
+        data, times > np.partition(times, last)[last], "too many events share the last time"
+    )
+
+
+def _times(data: Interactions) -> NDArray[np.int64]:
+    if data.times is None or not len(data):
+        raise DataError(
+            "This split needs times, and the data has none. Name their column with time=."
+        )
+    if missing := int(np.isnat(data.times).sum()):
+        raise DataError(f"This split needs a time for every event, and {missing:,} have none.")
+    return data.times.view(np.int64)
+
+
+def _places(
+    users: NDArray[Any], order: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return how many of its user's entries follow each entry in ``order``, and their total."""
+    lengths = np.bincount(users)
+    positions = np.empty_like(order)
+    positions[order] = np.arange(len(order))
+    return (np.cumsum(lengths) - 1)[users] - positions, lengths[users]
+
+
+def _divide(data: Interactions, held: NDArray[np.bool_], cause: str) -> Parts:
+    if not held.any():
+        raise DataError(f"Nothing can be held out for testing: {cause}.")
+    return data.take(~held), replace(data.take(held), also_seen=None)
+
+
+def _divide_in_time(data: Interactions, held: NDArray[np.bool_], cause: str) -> Parts:
+    """Divide, and let the training part know only what each user had seen by its end."""
+    train, test = _divide(data, held, cause)
+    ends = np.full(len(train.users), np.iinfo(np.int64).min)
+    np.maximum.at(ends, train.user_codes, _times(train))
+
+    def until_ends(seen: Interactions | None) -> Interactions | None:
+        if seen is None or seen.times is None:
+            return seen
+        end = ends[train.users.match(seen.user_ids)][seen.user_codes]
+        return replace(
+            seen.take(seen.times.view(np.int64) <= end), also_seen=until_ends(seen.also_seen)
+        )
+
+    return replace(train, also_seen=until_ends(train.also_seen)), test

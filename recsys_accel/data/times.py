@@ -1,0 +1,151 @@
+"""From a column of dates, in any usual spelling, to UTC microseconds."""
+
+import contextlib
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recsys_accel.data.cells import (
+    MISSING,
+    NUMBER,
+    CellError,
+    distinct,
+    is_text,
+    read_numbers,
+    tidy,
+    to_numpy,
+)
+from recsys_accel.errors import DataError, SettingError
+
+Times = NDArray[np.datetime64]
+
+_MICROSECONDS = "datetime64[us]"
+_NOT_A_TIME = np.iinfo(np.int64).min
+_MOST_SPELLINGS = 8
+_ADVICE = (
+    "Give the format with time_format=, such as '%d/%m/%Y %H:%M', or do without times (time=False)."
+)
+
+
+def read_times(column: pa.Array, time_format: str | None) -> Times:
+    """Read dates, text or numbers since 1970. A missing cell becomes NaT."""
+    if time_format is not None and not pa.types.is_temporal(column.type):
+        return _parse_dates(column.cast(pa.large_string()), time_format)
+    if is_text(column):
+        for kind in (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+            with contextlib.suppress(pa.ArrowInvalid):
+                column[:100].cast(kind)  # A cast that fails is slow on a whole column.
+                column = column.cast(kind)
+                break
+        else:
+            return _parse_dates(column, None)
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        moments = pc.cast(column, pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
+        return to_numpy(moments.cast(pa.int64()), _NOT_A_TIME).view(_MICROSECONDS)
+    if pa.types.is_temporal(column.type):
+        raise DataError(
+            f"The time column holds {column.type}, not dates. Choose another with time=."
+        )
+    return _from_numbers(read_numbers(column, "time"))
+
+
+def _from_numbers(numbers: NDArray[np.float64]) -> Times:
+    """Read 20240131 as a date, and other numbers in the unit that puts them before year 5000."""
+    present = ~np.isnan(numbers)
+    times = np.full(len(numbers), "NaT", _MICROSECONDS)
+    known = numbers[present]
+    if not len(known):
+        return times
+    for digits, spelling in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
+        if 19 * 10 ** (digits - 2) < known.min() <= known.max() < 21 * 10 ** (digits - 2):
+            with contextlib.suppress(CellError):
+                times[present] = _parse_dates(
+                    pa.array(known.astype(np.int64).astype(str)), spelling
+                )
+                return times
+    size = np.abs(known)
+    if size.max() >= 9e18:
+        raise CellError(
+            int(np.nanargmax(np.abs(numbers))), f"this is too large for a time. {_ADVICE}"
+        )
+    # By cell, since logs change their unit midway. Dates of before March 1973 must be in seconds.
+    scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    times[present] = np.rint(known * scale).astype(np.int64).view(_MICROSECONDS)
+    return times
+
+
+def _parse_dates(column: pa.Array, time_format: str | None) -> Times:
+    """Read text with the day first and with the month first; only one may fit, or both agree."""
+    cells, codes = distinct(column)
+    tidied = [
+        None if (text := tidy(cell)) is None or text.upper() in MISSING else text for cell in cells
+    ]
+    if time_format is None and all(text is None or NUMBER.fullmatch(text) for text in tidied):
+        return _from_numbers(read_numbers(column, "time"))
+    texts = np.array(tidied, dtype=object)
+    present = texts.astype(bool)
+    if time_format is None:
+        readings = [_read_in_order(texts, day_first=first) for first in (True, False)]
+    else:
+        readings = [_read_as(texts, time_format)]
+    fitting = [times for times in readings if not np.isnat(times[present]).any()]
+    if not fitting:
+        at = max(int((np.isnat(times) & present).argmax()) for times in readings)
+        problem = f"the time {texts[at]!r:.60} is not a date, or not spelt like the others"
+    elif (differing := (fitting[0] != fitting[-1]) & present).any():
+        at = int(differing.argmax())
+        problem = f"the date {texts[at]!r} is ambiguous: the day or the month could come first"
+    else:
+        return fitting[0][codes]
+    raise CellError(int(np.argmax(codes == at)), f"{problem}. {_ADVICE}")
+
+
+def _read_in_order(texts: NDArray[Any], *, day_first: bool) -> Times:
+    """Read a few spellings at once: spreadsheets drop the time of day at midnight."""
+    times = np.full(len(texts), "NaT", _MICROSECONDS)
+    for _ in range(_MOST_SPELLINGS):
+        unread = np.flatnonzero(np.isnat(times) & texts.astype(bool))
+        spelling = _spelling(texts[unread[0]], day_first=day_first) if len(unread) else None
+        if spelling is None:
+            break
+        times[unread] = _read_as(texts[unread], spelling)
+    return times
+
+
+def _spelling(text: str, *, day_first: bool) -> str | None:
+    from pandas.tseries.api import guess_datetime_format
+
+    # pandas guesses neither two-digit years nor every twelve-hour clock.
+    if numeric := re.fullmatch(r"\d\d?([-./])\d\d?\1(\d\d|\d{4})\b(.*)", text):
+        mark, year, clock = numeric.groups()
+        order = ("%d", "%m") if day_first else ("%m", "%d")
+        hour = "%I" if re.search("[AP]M", clock, flags=re.IGNORECASE) else "%H"
+        for pattern, code in (
+            (r"[-+]\d\d:?\d\d$|Z$", "%z"),
+            (r"(?i)[AP]M", "%p"),
+            (r"\d\d?(?=:)", hour),
+            (r":\d\d", ":%M"),
+            (r":\d\d", ":%S"),
+            (r"\.\d+", ".%f"),
+        ):
+            clock = re.sub(pattern, code, clock, count=1)
+        return mark.join([*order, "%Y" if len(year) == 4 else "%y"]) + clock
+    if re.match(r"\d{4}-\d\d-\d\d(?!.*[A-Za-z]{2})", text):
+        return "ISO8601"
+    with warnings.catch_warnings(action="ignore"):
+        return guess_datetime_format(text)  # type: ignore[no-any-return]
+
+
+def _read_as(texts: NDArray[Any], spelling: str) -> Times:
+    import pandas as pd
+
+    try:
+        moments = pd.to_datetime(texts, format=spelling, errors="coerce", utc=True)
+    except ValueError as error:
+        raise SettingError(f"{spelling!r} is not a time format: {error}") from None
+    return np.array(moments.tz_localize(None), dtype=_MICROSECONDS)

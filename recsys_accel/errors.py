@@ -1,0 +1,35 @@
+"""The errors that a user's input, settings or machine can cause."""
+
+
+class RecsysError(Exception):
+    """Base of every error that this library raises on purpose."""
+
+
+class DataError(RecsysError, ValueError):
+    """The data cannot be read, or cannot be used for what was asked."""
+
+
+class SettingError(RecsysError, ValueError):
+    """A setting or an argument has an impossible value."""
+
+
+class UnknownIdError(RecsysError, KeyError, ValueError):
+    """A user or an item is not in the model."""
+
+    __str__ = Exception.__str__  # KeyError would print the message in quotes.
+
+
+class NotFittedError(RecsysError, ValueError, AttributeError):
+    """A model was used before ``fit``."""
+
+
+class BackendError(RecsysError, RuntimeError):
+    """A backend or a device is missing or does not work."""
+
+
+class ModelFileError(RecsysError, ValueError):
+    """A file is not a model that this release can open."""
+
+
+class DataWarning(UserWarning):
+    """Some rows were left out."""

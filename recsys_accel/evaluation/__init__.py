@@ -1,0 +1,6 @@
+"""Measuring how well a model ranks what was held out."""
+
+from recsys_accel.evaluation.evaluate import evaluate
+from recsys_accel.evaluation.results import Evaluation
+
+__all__ = ["Evaluation", "evaluate"]

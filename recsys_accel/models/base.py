@@ -1,0 +1,248 @@
+"""What every model inherits: settings, fitting, serving and saving."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from numpy.typing import NDArray
+from scipy import sparse
+
+from recsys_accel.backends import Backend, get_backend
+from recsys_accel.backends.contract import Floats
+from recsys_accel.checks import check_choice, check_integer
+from recsys_accel.data.ids import Ids
+from recsys_accel.data.interactions import as_interactions
+from recsys_accel.errors import DataError, ModelFileError, NotFittedError, SettingError
+from recsys_accel.files import PathLike
+from recsys_accel.models import storage
+from recsys_accel.models.filters import ItemFilter
+from recsys_accel.models.histories import Histories
+from recsys_accel.models.progress import History
+from recsys_accel.models.recommendations import Recommendations
+from recsys_accel.models.scorers import Scorer
+from recsys_accel.models.serving import Server
+from recsys_accel.models.storage import Fitted, Parameters
+
+_MACHINE_SETTINGS = ("backend", "device", "threads", "progress")
+_REGISTRY: dict[str, type["Recommender"]] = {}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Recommender(ABC):
+    """The base of all models. A subclass is a dataclass whose fields are its settings.
+
+    Args:
+        backend: ``"auto"``, ``"numpy"``, ``"jax"`` or ``"cupy"``.
+        device: ``"cpu"``, ``"gpu"``, or ``None`` for the backend's default.
+        threads: Of the ``numpy`` backend; by default one for each usable core.
+        seed: Of every random choice.
+        progress: Whether to show a bar. By default, long fits do in a terminal or a notebook.
+    """
+
+    backend: str = "auto"
+    device: str | None = None
+    threads: int | None = None
+    seed: int = 0
+    progress: bool | None = None
+
+    _saved_as: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        ours = cls.__module__.startswith("recsys_accel.")
+        cls._saved_as = cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
+        _REGISTRY[cls._saved_as] = cls
+
+    @abstractmethod
+    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
+        """Train on the positive sums of a users-by-items matrix, without changing it or ``self``."""
+
+    @abstractmethod
+    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+        """Return the scorer of what ``_learn`` gave, here or on another machine."""
+
+    def check_settings(self) -> None:
+        """Raise ``SettingError`` if a setting is impossible. ``fit`` does this first."""
+        check_integer("seed", self.seed, least=0)
+        check_choice("progress", self.progress, [None, True, False])
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings, as scikit-learn's estimators do."""
+        ordered = sorted(
+            fields(self), key=lambda field: bool(field.kw_only)
+        )  # The model's own first.
+        return {field.name: getattr(self, field.name) for field in ordered}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings for the next ``fit``, and return the model."""
+        known = self.get_params()
+        if unknown := [name for name in settings if name not in known]:
+            raise SettingError(
+                f"{type(self).__name__} has no setting {unknown[0]!r}. It has: {', '.join(known)}."
+            )
+        vars(self).update(settings)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = {field.name: field.default for field in fields(self)}
+        changed = (
+            f"{name}={one!r}" for name, one in self.get_params().items() if one != defaults[name]
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def fit(self, data: Any) -> Self:
+        """Train on ``Interactions``, a data frame or a SciPy matrix, and return the model.
+
+        A fit that fails or is interrupted leaves the model as it was.
+        """
+        self.check_settings()
+        backend = get_backend(self.backend, self.device, self.threads)
+        log = replace(as_interactions(data).including_seen(), source=None)
+        histories = Histories(log.matrix())
+        if not histories.preferences.nnz:
+            cause = (
+                "no user and item pair has values that sum to more than 0"
+                if len(log)
+                else "it is empty"
+            )
+            raise DataError(f"There is nothing to learn from this data: {cause}.")
+        with backend.working():
+            parameters, history = self._learn(histories.preferences, backend)
+        settings = {
+            name: one for name, one in self.get_params().items() if name not in _MACHINE_SETTINGS
+        }
+        self._adopt(Fitted(self._saved_as, settings, parameters, history, log), histories, backend)
+        return self
+
+    def _adopt(self, fitted: Fitted, histories: Histories, backend: Backend) -> None:
+        for array in fitted.parameters.values():
+            array.flags.writeable = False  # The scorer may keep a copy, which edits would miss.
+        # A copy with the fit's settings, so that changing them later cannot affect fold-in.
+        scorer = replace(self, **fitted.settings)._scorer(fitted.parameters, histories, backend)
+        self._state = (fitted, Server(fitted.data, histories, scorer, backend))
+
+    def _restore(self, fitted: Fitted) -> Self:
+        backend = get_backend(self.backend, self.device, self.threads)
+        self._adopt(fitted, Histories(fitted.data.matrix()), backend)
+        return self
+
+    def __getstate__(self) -> tuple[dict[str, Any], Fitted | None]:
+        return self.get_params(), self._state[0] if "_state" in vars(self) else None
+
+    def __setstate__(self, state: tuple[dict[str, Any], Fitted | None]) -> None:
+        settings, fitted = state
+        vars(self).update(settings)
+        if fitted is not None:
+            self._restore(fitted)
+
+    def _require_fit(self) -> tuple[Fitted, Server]:
+        if "_state" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call fit(data) first."
+            )
+        return self._state
+
+    @property
+    def server_(self) -> Server:
+        """The serving machinery, which works in positions rather than ids."""
+        return self._require_fit()[1]
+
+    @property
+    def parameters_(self) -> Parameters:
+        """The learned arrays, by name."""
+        return dict(self._require_fit()[0].parameters)
+
+    @property
+    def history_(self) -> History:
+        """Columns with an entry an epoch, such as ``history_["loss"]``. Empty without epochs."""
+        return self._require_fit()[0].history
+
+    @property
+    def user_ids_(self) -> NDArray[Any]:
+        """The training users, ascending."""
+        return self.server_.data.user_ids
+
+    @property
+    def item_ids_(self) -> NDArray[Any]:
+        """The training items, ascending."""
+        return self.server_.data.item_ids
+
+    @property
+    def backend_(self) -> str:
+        """The name of the backend in use."""
+        return self.server_.backend.name
+
+    @property
+    def device_(self) -> str:
+        """``"cpu"`` or ``"gpu"``."""
+        return self.server_.backend.device
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        k: int = 10,
+        exclude_seen: bool = True,
+        candidates: ItemFilter = None,
+        exclude: ItemFilter = None,
+        *,
+        unknown: str = "error",
+    ) -> Recommendations:
+        """Return up to ``k`` items for each user, best first. Ties go to the lower item id.
+
+        Args:
+            users: One id, several, or ``None`` for all training users.
+            k: The longest list.
+            exclude_seen: Whether to leave out what the user has in the training data.
+            candidates: The only items to offer: ids for everyone, or ``Interactions`` for each.
+            exclude: Items not to offer, in the same forms. Both skip unknown items.
+            unknown: ``"fallback"`` gives an unknown user popular items instead of an error.
+        """
+        server = self.server_
+        audience = server.known_users(users, unknown)
+        best = server.rank(audience, k, exclude_seen, candidates, exclude)
+        return Recommendations.of(audience.ids, best, server.data)
+
+    def recommend_for(
+        self,
+        history: Any,
+        k: int = 10,
+        exclude_seen: bool = True,
+        candidates: ItemFilter = None,
+        exclude: ItemFilter = None,
+    ) -> Recommendations:
+        """Recommend for users from their ``history`` alone, without training again.
+
+        ``history`` is their ``Interactions``, or one basket of item ids, whose user is ``None``.
+        Unknown items in it are skipped. The other arguments are those of ``recommend``.
+        """
+        server = self.server_
+        audience = server.new_users(history)
+        best = server.rank(audience, k, exclude_seen, candidates, exclude)
+        return Recommendations.of(audience.ids, best, server.data)
+
+    def predict(
+        self, users: Ids, items: Ids, times: Any = None, *, unknown: str = "error"
+    ) -> Floats:
+        """Return the score of each pair, as ``recommend`` gives it.
+
+        ``times`` concerns only models that know of time. With ``unknown="fallback"``, an unknown
+        user gets the item's popularity, and an unknown item 0.
+        """
+        return self.server_.score(users, items, unknown)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, whole or not at all. It contains the users' histories."""
+        storage.write(self._require_fit()[0], path)
+
+
+def load(
+    path: PathLike, backend: str = "numpy", device: str | None = None, threads: int | None = None
+) -> Recommender:
+    """Open a saved model on any backend. No code in the file, or named by it, is run."""
+    fitted = storage.read(path)
+    if fitted.model not in _REGISTRY:
+        raise ModelFileError(
+            f"{path} holds a model of class {fitted.model!r}, which is not known here. Import the module "
+            "that defines it first, or upgrade recsys-accel."
+        )
+    model = _REGISTRY[fitted.model](backend=backend, device=device, threads=threads)
+    return model.set_params(**fitted.settings)._restore(fitted)

@@ -1,0 +1,48 @@
+"""What each user has seen and prefers, in the forms that training and serving need."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from recsys_accel.backends.contract import Lists
+
+
+def lists_of(matrix: sparse.csr_array) -> Lists:
+    """Return the columns of each row, then one empty list, which is the row of ``ABSENT``."""
+    starts = matrix.indptr.astype(np.int64)
+    return Lists(starts, np.append(starts[1:], starts[-1]), matrix.indices)
+
+
+class Histories:
+    """A matrix of users by items that holds the summed value of every pair that was seen."""
+
+    def __init__(self, sums: sparse.csr_array) -> None:
+        self.sums = sums
+
+    @cached_property
+    def seen(self) -> Lists:
+        """Each user's seen items."""
+        return lists_of(self.sums)
+
+    @cached_property
+    def preferences(self) -> sparse.csr_array:
+        """The pairs whose sum is positive. The others are seen, but not liked."""
+        if self.sums.data.min(initial=1) > 0:
+            return self.sums
+        liked = self.sums.copy()
+        np.maximum(liked.data, 0, out=liked.data)
+        liked.eliminate_zeros()
+        return liked
+
+    @cached_property
+    def has_preferences(self) -> NDArray[np.bool_]:
+        """For each user, and last for ``ABSENT``, whether there is any preference."""
+        return np.append(np.diff(self.preferences.indptr) > 0, False)
+
+    def popularity(self) -> NDArray[np.float32]:
+        """Count the users who prefer each item."""
+        counts = np.zeros(self.sums.shape[1], np.int64)
+        np.add.at(counts, self.preferences.indices, 1)
+        return counts.astype(np.float32)

@@ -1,0 +1,222 @@
+"""Alternating least squares for implicit feedback."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.contract import Array, Floats, RowProblems
+from recsys_accel.checks import check_choice, check_integer, check_number
+from recsys_accel.errors import SettingError
+from recsys_accel.models.base import Recommender
+from recsys_accel.models.histories import Histories
+from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.scorers import ProductScorer, Scorer
+from recsys_accel.models.storage import Parameters
+
+MOST_FACTORS = 2048
+
+
+class _Eigenbasis(NamedTuple):
+    """The orthogonal basis in which a table's Gram matrix is ``diag(spectrum)``."""
+
+    basis: Floats
+    spectrum: Floats
+
+
+@dataclass(eq=False, repr=False)
+class ImplicitALS(Recommender):
+    """Matrix factorisation for clicks, plays and purchases.
+
+    It minimises, over *all* pairs of a user ``u`` and an item ``i``::
+
+        sum(c * (f - p[u] @ q[i])**2) + sum(ridge[u] * |p[u]|**2) + sum(ridge[i] * |q[i]|**2)
+
+    For a preference of summed value ``r``, ``f = 1`` and the confidence ``c`` is
+    ``1 + alpha * log(1 + r)`` or ``1 + alpha * r``. Elsewhere ``f = 0`` and ``c = 1``. A row's
+    ridge is ``regularization * (the row's sum of c) ** frequency_scaling``.
+
+    Args:
+        factors: The length of each vector.
+        epochs: Sweeps over the items, then the users.
+        regularization: The weight of the penalty. ``"auto"`` scales it to the data.
+        alpha: How much more a preference weighs than a pair that was not observed.
+        confidence: ``"log"`` or ``"linear"``.
+        frequency_scaling: From 0, the same penalty for every row, to 1.
+        solver: ``"cg"`` improves each vector by conjugate gradients; ``"exact"`` solves for it.
+        cg_steps: Steps of conjugate gradients for each vector in each epoch.
+
+    References:
+        Hu, Koren and Volinsky, Collaborative Filtering for Implicit Feedback Datasets, 2008.
+        Rendle, Krichene, Zhang and Koren, Revisiting the Performance of iALS on Item
+        Recommendation Benchmarks, 2022, for the frequency scaling.
+
+    >>> orders = {"user": [1, 1, 2, 2, 3, 4], "item": ["tea", "jam", "tea", "jam", "tea", "oat"]}
+    >>> ImplicitALS(factors=2).fit(orders).recommend(3, k=1).item.tolist()
+    ['jam']
+    """
+
+    factors: int = 64
+    epochs: int = 15
+    regularization: float | str = "auto"
+    alpha: float = 4.0
+    confidence: str = "log"
+    frequency_scaling: float = 0.0
+    solver: str = "cg"
+    cg_steps: int = 2
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_integer("factors", self.factors, most=MOST_FACTORS)
+        check_integer("epochs", self.epochs)
+        if self.regularization != "auto":
+            check_number("regularization", self.regularization, 0)
+        check_number("alpha", self.alpha, 0)
+        check_choice("confidence", self.confidence, ["log", "linear"])
+        check_number("frequency_scaling", self.frequency_scaling, 0, 1)
+        check_choice("solver", self.solver, ["cg", "exact"])
+        check_integer("cg_steps", self.cg_steps, most=MOST_FACTORS)
+
+    @property
+    def user_factors_(self) -> Floats:
+        """``(users, factors)``, in the order of ``user_ids_``."""
+        return self.parameters_["user_factors"]
+
+    @property
+    def item_factors_(self) -> Floats:
+        """``(items, factors)``, in the order of ``item_ids_``."""
+        return self.parameters_["item_factors"]
+
+    @property
+    def regularization_(self) -> float:
+        """The weight of the penalty that was used, which ``"auto"`` leaves to the data."""
+        return float(self.parameters_["regularization"][0])
+
+    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
+        weights = self._weights(preferences)
+        regularization = self._regularization(weights)
+        steps = self.cg_steps if self.solver == "cg" else None
+        by_item = self._problems(weights.T.tocsr(), regularization, steps)
+        by_user = self._problems(weights, regularization, steps)
+        item_ridge, confidence = by_item.ridge, float(by_user.targets.sum(dtype=np.float64))
+        by_item, by_user = (backend.prepare_rows(side, self.factors) for side in (by_item, by_user))
+
+        users = backend.table(self._initial_factors(weights.shape[0]))
+        items = backend.table(np.zeros((weights.shape[1], self.factors), np.float32))
+        with logging_epochs("ImplicitALS", self.epochs, self.progress) as log:
+            for _ in range(self.epochs):
+                items, users, _ = self._sweep(backend, by_item, items, users)
+                users, items, objective = self._sweep(backend, by_user, users, items)
+                # The users' objectives hold every term but the constant and the items' penalty.
+                penalty = item_ridge.astype(np.float64) @ backend.squared_norms(items)
+                log.add(loss=self._finite(objective + confidence + float(penalty)))
+        parameters = {
+            "user_factors": np.ascontiguousarray(backend.to_host(users)[:, : self.factors]),
+            "item_factors": np.ascontiguousarray(backend.to_host(items)[:, : self.factors]),
+            "regularization": np.array([regularization]),
+        }
+        return parameters, log.history
+
+    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+        @cache
+        def diagonal_items() -> tuple[Array, _Eigenbasis]:
+            with backend.working():
+                items = backend.table(parameters["item_factors"])
+                eigen = self._eigenbasis(backend, items)
+                return backend.rotate(items, eigen.basis), eigen
+
+        def fold_in(preferences: sparse.csr_array) -> Floats:
+            items, eigen = diagonal_items()
+            problems = self._problems(
+                self._weights(preferences), parameters["regularization"][0], None
+            )
+            users = backend.table(np.zeros((preferences.shape[0], self.factors), np.float32))
+            prepared = backend.prepare_rows(problems, self.factors)
+            users, objective = backend.solve_rows(prepared, items, eigen.spectrum, users)
+            self._finite(objective)
+            return backend.to_host(users)[:, : self.factors] @ eigen.basis.T
+
+        return ProductScorer(
+            backend, parameters["user_factors"], parameters["item_factors"], fold_in
+        )
+
+    def _weights(self, preferences: sparse.csr_array) -> sparse.csr_array:
+        """Return ``c - 1`` for each preference."""
+        values = preferences.data
+        with np.errstate(over="ignore"):
+            weights = np.log1p(values) if self.confidence == "log" else values.copy()
+            weights *= self.alpha
+            weights = weights.astype(np.float32, copy=False)
+        self._finite(weights.max())
+        return sparse.csr_array(
+            (weights, preferences.indices, preferences.indptr), preferences.shape
+        )
+
+    def _regularization(self, weights: sparse.csr_array) -> float:
+        if not isinstance(self.regularization, str):
+            return float(self.regularization)
+        return 10.0
+
+    def _problems(
+        self, weights: sparse.csr_array, regularization: float, steps: int | None
+    ) -> RowProblems:
+        """Pose each row's problem.
+
+        A preference adds ``c * (1 - s)**2``, of which the Gram matrix of all pairs holds ``s**2``.
+        That leaves ``(c - 1) * s**2 - 2 * c * s`` and the constant ``c``.
+        """
+        ridge = np.full(weights.shape[0], regularization)
+        if self.frequency_scaling:
+            ridge *= (
+                weights.shape[1] + weights.sum(axis=1).astype(np.float64)
+            ) ** self.frequency_scaling
+        return RowProblems(
+            weights.indptr,
+            weights.indices,
+            weights.data,
+            weights.data + 1,
+            ridge.astype(np.float32),
+            steps,
+        )
+
+    def _initial_factors(self, rows: int) -> Floats:
+        """Draw vectors of about unit length. Shorter ones take more epochs to the same loss."""
+        factors = np.random.default_rng(self.seed).random((rows, self.factors), dtype=np.float32)
+        factors -= 0.5
+        factors *= math.sqrt(12 / self.factors)
+        return factors
+
+    def _sweep(
+        self, backend: Backend, problems: Any, moving: Array, fixed: Array
+    ) -> tuple[Array, Array, float]:
+        """Solve one side, and return both sides and the objective.
+
+        Turning both sides alike changes no score and no norm. In the fixed side's eigenbasis the
+        Gram matrix is diagonal: its product costs ``factors``, not ``factors**2``, and it is a
+        good preconditioner for free.
+        """
+        eigen = self._eigenbasis(backend, fixed)
+        moving, fixed = backend.rotate(moving, eigen.basis), backend.rotate(fixed, eigen.basis)
+        moving, objective = backend.solve_rows(problems, fixed, eigen.spectrum, moving)
+        return moving, fixed, self._finite(objective)
+
+    def _eigenbasis(self, backend: Backend, table: Array) -> _Eigenbasis:
+        gram = backend.gram(table)[: self.factors, : self.factors]
+        self._finite(gram.trace())
+        spectrum, basis = np.linalg.eigh(gram)
+        # Eigenvalues under float32's resolution are noise. A floor keeps each system definite.
+        spectrum = np.maximum(spectrum, max(1e-7 * spectrum[-1], 1e-20))
+        return _Eigenbasis(basis.astype(np.float32), spectrum.astype(np.float32))
+
+    def _finite(self, number: float) -> float:
+        if not math.isfinite(number):
+            raise SettingError(
+                f"ImplicitALS overflowed: with alpha={self.alpha} and confidence={self.confidence!r}, "
+                "the confidences are too large for float32. Lower alpha, or use confidence='log'."
+            )
+        return number

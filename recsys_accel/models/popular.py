@@ -1,0 +1,28 @@
+"""The baseline that every personalised model has to beat."""
+
+from dataclasses import dataclass
+
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.models.base import Recommender
+from recsys_accel.models.histories import Histories
+from recsys_accel.models.progress import History
+from recsys_accel.models.scorers import Scorer, popularity_scorer
+from recsys_accel.models.storage import Parameters
+
+
+@dataclass(eq=False, repr=False)
+class Popular(Recommender):
+    """Scores an item by the number of distinct users who prefer it.
+
+    >>> orders = {"user": ["a", "a", "b", "c"], "item": ["tea", "jam", "tea", "oat"]}
+    >>> Popular().fit(orders).recommend("c", k=2).item.tolist()
+    ['tea', 'jam']
+    """
+
+    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
+        return {"popularity": Histories(preferences).popularity()}, {}
+
+    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+        return popularity_scorer(backend, parameters["popularity"], histories.sums.shape[0])

@@ -1,0 +1,54 @@
+"""The record of a fit's epochs, and its progress bar."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeAlias
+
+History: TypeAlias = dict[str, list[float]]
+"""Columns with an entry an epoch: ``epoch``, ``seconds`` and the model's own, such as ``loss``."""
+
+
+class EpochLog:
+    """Collects what each epoch reports."""
+
+    def __init__(self, bar: Any) -> None:
+        self.history: History = {}
+        self._bar = bar
+        self._started = time.perf_counter()
+
+    def add(self, **figures: float) -> None:
+        """Record that an epoch has ended."""
+        now = time.perf_counter()
+        epoch = len(self.history.get("epoch", ())) + 1
+        for name, figure in {"epoch": epoch, "seconds": now - self._started, **figures}.items():
+            self.history.setdefault(name, []).append(figure)
+        self._started = now
+        if self._bar is not None:
+            self._bar.set_postfix(figures, refresh=False)
+            self._bar.update()
+
+
+@contextmanager
+def logging_epochs(name: str, epochs: int, progress: bool | None) -> Iterator[EpochLog]:
+    """Log epochs. By default a bar shows after a second, in a terminal or a notebook only."""
+    in_notebook = "ipykernel" in sys.modules
+    stream = sys.stdout if in_notebook else sys.stderr  # Notebooks paint standard error red.
+    watched = in_notebook or (stream is not None and stream.isatty())
+    with ExitStack() as stack:
+        bar = None
+        if progress or (progress is None and watched):
+            from tqdm import tqdm  # Its notebook widget would need ipywidgets.
+
+            delay = 0 if progress else 1
+            bar = tqdm(
+                total=epochs,
+                desc=name,
+                unit="epoch",
+                file=stream,
+                delay=delay,
+                leave=bool(progress),
+            )
+            stack.enter_context(bar)
+        yield EpochLog(bar)

@@ -1,0 +1,126 @@
+"""The model file: safetensors with a format version and a checksum, and never a pickle."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_accel.data.ids import IdIndex
+from recsys_accel.data.interactions import EVENT_FIELDS, Interactions
+from recsys_accel.errors import ModelFileError
+from recsys_accel.files import PathLike, replacing
+from recsys_accel.models.progress import History
+
+FORMAT = "recsys-accel"
+VERSION = 1
+
+Parameters = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """All that a fit leaves behind, and all that a model file holds."""
+
+    model: str
+    """The class's name in the registry."""
+    settings: dict[str, Any]
+    """As they were at the fit, without those that only concern the machine."""
+    parameters: Parameters
+    history: History
+    data: Interactions
+
+
+def write(fitted: Fitted, path: PathLike) -> None:
+    """Write a model file, whole or not at all."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    data = fitted.data
+    arrays = {f"parameters.{name}": array for name, array in fitted.parameters.items()}
+    arrays |= {
+        f"data.{name}": getattr(data, name)
+        for name in (*EVENT_FIELDS, "user_ids", "item_ids", "titles")
+    }
+    tensors = dict(_encode(name, array) for name, array in arrays.items() if array is not None)
+    description = json.dumps(
+        {"model": fitted.model, "settings": fitted.settings, "history": fitted.history},
+        default=np.generic.item,
+    )
+    metadata = {"format": FORMAT, "version": str(VERSION), "description": description}
+    with replacing(path) as draft:
+        try:
+            save_file(tensors, draft, {**metadata, "checksum": _checksum(description, tensors)})
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from None
+
+
+def read(path: PathLike) -> Fitted:
+    """Read and verify a model file."""
+    from safetensors import SafetensorError, safe_open
+
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise FileNotFoundError(f"No such model file: {path}")
+    try:
+        with safe_open(file, framework="numpy") as opened:
+            metadata = opened.metadata() or {}
+            _check_format(metadata, path)
+            tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+    except (SafetensorError, TypeError) as error:
+        raise ModelFileError(f"{path} is not a model file, or is truncated ({error}).") from None
+    if metadata.get("checksum") != _checksum(metadata.get("description", ""), tensors):
+        raise ModelFileError(f"{path} was altered or damaged: its checksum does not match.")
+
+    groups: dict[str, Parameters] = {"parameters": {}, "data": {}}
+    for key, array in (_decode(name, tensor) for name, tensor in tensors.items()):
+        group, name = key.split(".", 1)
+        groups[group][name] = array
+    log: dict[str, Any] = groups["data"]
+    data = Interactions(
+        IdIndex(log.pop("user_ids"), "user"), IdIndex(log.pop("item_ids"), "item"), **log
+    )
+    for codes, index in ((data.user_codes, data.users), (data.item_codes, data.items)):
+        if not 0 <= codes.min() <= codes.max() < len(index):  # Compiled kernels check no bounds.
+            raise ModelFileError(
+                f"{path} is damaged: it refers to {index.role}s that it does not hold."
+            )
+    return Fitted(parameters=groups["parameters"], data=data, **json.loads(metadata["description"]))
+
+
+def _check_format(metadata: Mapping[str, str], path: PathLike) -> None:
+    version = metadata.get("version", "")
+    if metadata.get("format") != FORMAT or not version.isdecimal():
+        raise ModelFileError(f"{path} is a safetensors file, but not a {FORMAT} model.")
+    if int(version) > VERSION:
+        raise ModelFileError(
+            f"{path} is in format version {version}, newer than this release's {VERSION}. Upgrade {FORMAT}."
+        )
+
+
+def _encode(name: str, array: NDArray[Any]) -> tuple[str, NDArray[Any]]:
+    """Store text as the bytes of a JSON list, and times as integers; the name's end says which."""
+    if array.dtype.kind == "O":
+        return f"{name}:json", np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
+    if array.dtype.kind == "M":
+        return f"{name}:microseconds", array.astype("datetime64[us]", copy=False).view(np.int64)
+    return name, np.ascontiguousarray(array)
+
+
+def _decode(key: str, tensor: NDArray[Any]) -> tuple[str, NDArray[Any]]:
+    name, _, coding = key.partition(":")
+    if coding == "json":
+        return name, np.array(json.loads(tensor.tobytes()), dtype=object)
+    return name, tensor.view("datetime64[us]") if coding == "microseconds" else tensor
+
+
+def _checksum(description: str, tensors: Parameters) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, tensor.dtype.name, tensor.shape]).encode())
+        digest.update(tensor.data)
+    return digest.hexdigest()
