@@ -66,7 +66,7 @@ class Cinema:
         self.film_niches, self.viewer_niches = draw_niches(items, 2), draw_niches(users, 3)
         self.film_traits = traits[self.film_niches[:, 0]] + rng.normal(0, 0.2, (items, _TRAITS))
         self.tastes = traits[self.viewer_niches].mean(1) + rng.normal(0, 0.15, (users, _TRAITS))
-        self.popularity = (rng.permutation(items) + 2 + items / 200) ** -1.7
+        self.popularity = (rng.permutation(items) + 30 + items / 400) ** -1.7
         self.film_bias, self.film_trend = rng.normal(0, 0.4, items), rng.normal(0, 0.6, items)
         self.viewer_bias, self.viewer_drift = rng.normal(0, 0.4, users), rng.normal(0, 0.03, users)
 

@@ -114,7 +114,7 @@ def find_title_columns(names: Sequence[str]) -> list[int]:
     """Return the positions of the id and the title in a catalogue: by name, else the first two."""
     found: list[int] = []
     for groups in (
-        [*_USUAL["item"][:1], {"id"}],
+        [_USUAL["item"][0], {"id"}, _USUAL["item"][1]],
         [*_USUAL["title"][:2], {"name"}, *_USUAL["title"][2:]],
     ):
         matches = [at for group in groups for at, name in enumerate(names) if plain(name) in group]

@@ -16,6 +16,7 @@ from recsys_accel.errors import DataError, SettingError
 _QUOTING = (",", ";")
 """Separators whose files quote their cells. In the others a stray quote is plain text."""
 
+_NOT_DELIMITED = re.compile(r"\.(xlsx?|ods|zip|jsonl?|ndjson|parquet|pq)(\.gz)?$", re.IGNORECASE)
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 200
 
@@ -39,6 +40,12 @@ class TextFile:
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.path = path
+        if not path.exists():
+            raise FileNotFoundError(f"No such file or folder: {path}")
+        if other := _NOT_DELIMITED.search(path.name):
+            raise DataError(
+                f"Cannot read {path}: {other[0]} is not supported here. Save it as CSV."
+            )
         try:
             with pa.input_stream(path) as stream:
                 text = stream.read().decode(encoding)

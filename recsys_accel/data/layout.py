@@ -39,16 +39,20 @@ class Layout:
         return position if self.names is None else self.names[position]
 
 
-def find_layout(file: TextFile, named: Named, separator: str | None, header: bool | None) -> Layout:
-    """Find the header, the first line that names the first two roles of ``named``, or else the rows."""
-    keys = dict(list(named.items())[:2])
-    if header is not False:
-        for mark in [separator] if separator else _SEPARATORS[:-1]:
-            for at, line in enumerate(file.head):
-                if count_roles(cells := split_line(line, mark), keys) == len(keys) <= len(cells):
-                    below = _rows(file.head[at + 1 :], mark)
-                    return Layout(mark, at + 1, cells, below[0][1] if below else [])
+def find_layout(
+    file: TextFile,
+    named: Named,
+    separator: str | None,
+    header: bool | None,
+    *,
+    unsure: bool | None = None,
+) -> Layout:
+    """Find the table: under the first line that names the first two roles, or else by its rows.
 
+    Where the first row could be a header or not, ``unsure`` decides; ``None`` raises.
+    """
+    if header is not False and (layout := _under_header(file, named, separator)):
+        return layout
     separator = separator or _separator(file)
     rows = _rows(file.head, separator)
     if not rows:
@@ -57,11 +61,31 @@ def find_layout(file: TextFile, named: Named, separator: str | None, header: boo
     while len(rows) > 1 and _is_title(rows[0][1], width):
         del rows[0]
     (at, first), second = rows[0], rows[1][1] if len(rows) > 1 else []
+    header = next(
+        (one for one in (header, _is_header(first, second, named), unsure) if one is not None), None
+    )
     if header is None:
-        header = _is_header(file, first, second, named)
+        raise DataError(
+            f"{file.path} starts with {first!r:.120}, which could be a header or a row. Name the "
+            "columns with user= and item=, or say that there is no header with header=False."
+        )
     return (
         Layout(separator, at + 1, first, second) if header else Layout(separator, at, None, first)
     )
+
+
+def _under_header(file: TextFile, named: Named, separator: str | None) -> Layout | None:
+    keys = dict(list(named.items())[:2])
+    for at, line in enumerate(file.head):
+        marks = [separator] if separator else [mark for mark in _SEPARATORS[:-1] if mark in line]
+        for mark in marks or [","]:
+            cells = split_line(line, mark)
+            if count_roles(cells, keys) == len(keys) <= len(cells):
+                below = _rows(file.head[at + 1 :], mark)
+                return Layout(mark, at + 1, cells, below[0][1] if below else [])
+        if NUMBER.fullmatch(cells[0] if cells else ""):  # The rows have begun.
+            break
+    return None
 
 
 def find_roles(layout: Layout, named: Named) -> dict[str, int]:
@@ -119,14 +143,9 @@ def _is_title(cells: list[str], width: int) -> bool:
     return words and (len(cells) != width or (width > 1 and not any(cells[1:]) and " " in cells[0]))
 
 
-def _is_header(file: TextFile, first: list[str], second: list[str], named: Named) -> bool:
+def _is_header(first: list[str], second: list[str], named: Named) -> bool | None:
     if any(map(NUMBER.fullmatch, first)):
         return False
     if count_roles(first, named) or any(map(NUMBER.fullmatch, second)):
         return True
-    if any(map(str.isdigit, "".join(first))):
-        return False
-    raise DataError(
-        f"{file.path} starts with {first!r:.120}, which could be a header or a row. Name the columns with "
-        "user= and item=, or say that there is no header with header=False."
-    )
+    return False if any(map(str.isdigit, "".join(first))) else None

@@ -1,8 +1,7 @@
 """From a file, or a folder of files, to ``Interactions``."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions
@@ -41,7 +40,7 @@ def read(
 
     Rows without a user, an item or a value are left out, with one warning.
     """
-    from recsys_accel.data import sources  # Arrow loads only when a file is read.
+    from recsys_accel.data import catalogues, sources  # Arrow loads only for a file.
     from recsys_accel.data.assembly import assemble
 
     named = {
@@ -59,5 +58,5 @@ def read(
     if titles is None:
         return data
     return replace(
-        data, titles=sources.read_titles(Path(titles).expanduser(), data.items, encoding)
+        data, titles=catalogues.read_titles(Path(titles).expanduser(), data.items, encoding)
     )

@@ -1,24 +1,19 @@
-"""Getting the cells of a log, or of a list of titles, out of files."""
+"""Getting the cells of a log out of files."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from recsys_accel.data.assembly import RawLog
-from recsys_accel.data.cells import tidy
-from recsys_accel.data.columns import Named, find_columns, find_title_columns
+from recsys_accel.data.columns import Named, find_columns
 from recsys_accel.data.delimited import TextFile
-from recsys_accel.data.ids import ABSENT, IdIndex
 from recsys_accel.data.layout import find_layout, find_roles
 from recsys_accel.errors import DataError, SettingError
 
 _PARQUET = {".parquet", ".pq"}
-_UNREAD = {".xlsx", ".xls", ".ods", ".zip", ".json", ".jsonl", ".ndjson"}
 
 
 @dataclass(frozen=True)
@@ -49,20 +44,8 @@ def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
     return logs[0] if len(logs) == 1 else _join(logs)
 
 
-def _check_file(path: Path) -> None:
-    if not path.exists():
-        raise FileNotFoundError(f"No such file or folder: {path}")
-    if unread := _UNREAD & {
-        suffix.lower() for suffix in Path(path.name.removesuffix(".gz")).suffixes[-1:]
-    }:
-        raise DataError(
-            f"Cannot read {path}: {unread.pop()} is not supported. Save it as CSV or Parquet."
-        )
-
-
 def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
-    _check_file(path)
-    if path.suffix.lower() in _PARQUET:
+    if path.suffix.lower() in _PARQUET and path.exists():
         return _read_parquet(path, named)
     file = TextFile(path, options.encoding)
     layout = find_layout(file, named, options.separator, options.header)
@@ -114,25 +97,3 @@ def _join(logs: list[RawLog]) -> RawLog:
 
     decimal = first.decimal if all(log.decimal for log in logs) else None
     return RawLog(table, first.columns, locate, first.from_text, decimal)
-
-
-def read_titles(path: Path, items: IdIndex, encoding: str) -> NDArray[np.object_]:
-    """Return a title, or ``None``, for each of ``items`` from a text file of ids and titles."""
-    _check_file(path)
-    file = TextFile(path, encoding)
-    layout = find_layout(file, {"item": "id", "title": "name"}, None, None)
-    if layout.width < 2:
-        raise DataError(f"{path} has one column. A file of titles has ids and titles.")
-    wanted = find_title_columns(layout.names or [])
-    table = file.cells(layout.separator, layout.skip, layout.width, wanted).table
-    ids, texts = (
-        np.array([tidy(cell) for cell in table[str(at)].to_pylist()], dtype=object) for at in wanted
-    )
-    positions = items.match(ids)
-    if (positions == ABSENT).all():
-        raise DataError(
-            f"No id in {path} is an item of the log, whose ids look like {items.ids[0]}."
-        )
-    titles = np.full(len(items), None, dtype=object)
-    titles[positions[positions != ABSENT]] = texts[positions != ABSENT]
-    return titles

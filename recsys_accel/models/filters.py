@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from recsys_accel.backends.contract import Integers, Lists, Mask
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids

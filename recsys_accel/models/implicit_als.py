@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends import Backend
@@ -64,7 +63,7 @@ class ImplicitALS(Recommender):
     factors: int = 64
     epochs: int = 15
     regularization: float | str = "auto"
-    alpha: float = 4.0
+    alpha: float = 8.0
     confidence: str = "log"
     frequency_scaling: float = 0.0
     solver: str = "cg"
@@ -75,7 +74,7 @@ class ImplicitALS(Recommender):
         check_integer("factors", self.factors, most=MOST_FACTORS)
         check_integer("epochs", self.epochs)
         if self.regularization != "auto":
-            check_number("regularization", self.regularization, 0)
+            check_number("regularization", self.regularization, 0, 1e20)
         check_number("alpha", self.alpha, 0)
         check_choice("confidence", self.confidence, ["log", "linear"])
         check_number("frequency_scaling", self.frequency_scaling, 0, 1)
@@ -98,16 +97,17 @@ class ImplicitALS(Recommender):
         return float(self.parameters_["regularization"][0])
 
     def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
-        weights = self._weights(preferences)
-        regularization = self._regularization(weights)
+        by_item, by_user = self._weights(preferences.T.tocsr()), self._weights(preferences)
+        confidence = by_user.nnz + float(by_user.data.sum(dtype=np.float64))
+        regularization = self._regularization(by_user, by_item, confidence / by_user.nnz)
+        item_ridge = self._ridge(by_item, regularization)
         steps = self.cg_steps if self.solver == "cg" else None
-        by_item = self._problems(weights.T.tocsr(), regularization, steps)
-        by_user = self._problems(weights, regularization, steps)
-        item_ridge, confidence = by_item.ridge, float(by_user.targets.sum(dtype=np.float64))
-        by_item, by_user = (backend.prepare_rows(side, self.factors) for side in (by_item, by_user))
+        by_item, by_user = (
+            self._pose(backend, side, regularization, steps) for side in (by_item, by_user)
+        )
 
-        users = backend.table(self._initial_factors(weights.shape[0]))
-        items = backend.table(np.zeros((weights.shape[1], self.factors), np.float32))
+        users = backend.table(self._initial_factors(preferences.shape[0]))
+        items = backend.table(np.zeros((preferences.shape[1], self.factors), np.float32))
         with logging_epochs("ImplicitALS", self.epochs, self.progress) as log:
             for _ in range(self.epochs):
                 items, users, _ = self._sweep(backend, by_item, items, users)
@@ -132,12 +132,10 @@ class ImplicitALS(Recommender):
 
         def fold_in(preferences: sparse.csr_array) -> Floats:
             items, eigen = diagonal_items()
-            problems = self._problems(
-                self._weights(preferences), parameters["regularization"][0], None
-            )
+            regularization = parameters["regularization"][0]
+            problems = self._pose(backend, self._weights(preferences), regularization, None)
             users = backend.table(np.zeros((preferences.shape[0], self.factors), np.float32))
-            prepared = backend.prepare_rows(problems, self.factors)
-            users, objective = backend.solve_rows(prepared, items, eigen.spectrum, users)
+            users, objective = backend.solve_rows(problems, items, eigen.spectrum, users)
             self._finite(objective)
             return backend.to_host(users)[:, : self.factors] @ eigen.basis.T
 
@@ -157,32 +155,45 @@ class ImplicitALS(Recommender):
             (weights, preferences.indices, preferences.indptr), preferences.shape
         )
 
-    def _regularization(self, weights: sparse.csr_array) -> float:
+    def _regularization(
+        self, by_user: sparse.csr_array, by_item: sparse.csr_array, confidence: float
+    ) -> float:
+        """Return the setting or, for ``"auto"``, the level of the noise at this mean confidence.
+
+        The penalty removes the components whose singular values are below it. Noise with as many
+        entries reaches the sum of the square roots of the mean row and column lengths, times the
+        confidence, whose power of 3/4 was chosen on validation data.
+        """
         if not isinstance(self.regularization, str):
             return float(self.regularization)
-        return 10.0
+        lengths = [np.diff(side.indptr) for side in (by_user, by_item)]
+        noise = confidence**0.75 * sum(math.sqrt(one[one > 0].mean()) for one in lengths)
+        # Tiny data is all noise by that measure. The first component is at least twice this.
+        ceiling = confidence * math.sqrt(max(one.max() for one in lengths)) / 2
+        scalings = [self._ridge(side, 1.0).mean(dtype=np.float64) for side in (by_user, by_item)]
+        return float(min(noise, ceiling) / math.sqrt(math.prod(scalings)))
 
-    def _problems(
-        self, weights: sparse.csr_array, regularization: float, steps: int | None
-    ) -> RowProblems:
-        """Pose each row's problem.
+    def _ridge(self, weights: sparse.csr_array, regularization: float) -> Floats:
+        rows, columns = weights.shape
+        confidence = columns + weights.sum(axis=1) if self.frequency_scaling else np.ones(rows)
+        with np.errstate(over="ignore"):
+            ridge: Floats = (regularization * confidence**self.frequency_scaling).astype(np.float32)
+        self._finite(ridge.max())
+        return ridge
+
+    def _pose(
+        self, backend: Backend, weights: sparse.csr_array, regularization: float, steps: int | None
+    ) -> Any:
+        """Put each row's problem on the device.
 
         A preference adds ``c * (1 - s)**2``, of which the Gram matrix of all pairs holds ``s**2``.
         That leaves ``(c - 1) * s**2 - 2 * c * s`` and the constant ``c``.
         """
-        ridge = np.full(weights.shape[0], regularization)
-        if self.frequency_scaling:
-            ridge *= (
-                weights.shape[1] + weights.sum(axis=1).astype(np.float64)
-            ) ** self.frequency_scaling
-        return RowProblems(
-            weights.indptr,
-            weights.indices,
-            weights.data,
-            weights.data + 1,
-            ridge.astype(np.float32),
-            steps,
+        ridge = self._ridge(weights, regularization)
+        problems = RowProblems(
+            weights.indptr, weights.indices, weights.data, weights.data + 1, ridge, steps
         )
+        return backend.prepare_rows(problems, self.factors)
 
     def _initial_factors(self, rows: int) -> Floats:
         """Draw vectors of about unit length. Shorter ones take more epochs to the same loss."""

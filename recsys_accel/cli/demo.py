@@ -1,0 +1,32 @@
+"""``recsys-accel demo``."""
+
+from recsys_accel.cli.evaluate import leaderboard, measure
+from recsys_accel.cli.inputs import describe
+from recsys_accel.cli.models import MODELS, build_models
+from recsys_accel.cli.options import Machine, with_option_groups
+from recsys_accel.cli.output import say
+from recsys_accel.data import datasets, split
+from recsys_accel.evaluation.evaluate import DEFAULT_METRICS
+from recsys_accel.tables import format_table
+
+_LIKE = 4
+_VIEWER = 17
+
+
+@with_option_groups
+def demo(machine: Machine) -> None:
+    """Train, evaluate and recommend on the built-in, generated cinema."""
+    data = datasets.load("cinema")
+    say(f"Generated ratings: {describe(data)}. A like is {_LIKE} stars and up.")
+    say("Training on four fifths of each viewer's ratings. The first run also compiles.")
+    train, test = split.by_user(data.binarize(_LIKE))
+    models = build_models(list(MODELS), None, machine)
+    print(leaderboard(measure(models, train, test, DEFAULT_METRICS)))
+
+    liked = train.take((train.user_ids[train.user_codes] == _VIEWER) & (train.values == 1))
+    print(f"\nViewer {_VIEWER} liked {len(liked)} films, among them:")
+    for title in [] if liked.titles is None else liked.titles[:8]:
+        print(f"  {title}")
+    found = models["als"].recommend(_VIEWER).columns(titles=True)
+    print("\nALS recommends:")
+    print(format_table({name: found[name].tolist() for name in ("rank", "title", "score")}))

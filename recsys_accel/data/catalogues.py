@@ -1,0 +1,60 @@
+"""Reading files that list items: with titles, or alone."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_accel.data.cells import tidy
+from recsys_accel.data.columns import count_roles, find_title_columns
+from recsys_accel.data.delimited import TextFile
+from recsys_accel.data.ids import ABSENT, IdIndex
+from recsys_accel.data.layout import find_layout
+from recsys_accel.errors import DataError
+
+_CATALOGUE = {"item": "id", "title": "name"}
+
+
+def read_titles(path: Path, items: IdIndex, encoding: str) -> NDArray[np.object_]:
+    """Return a title, or ``None``, for each of ``items`` from a text file of ids and titles."""
+    file = TextFile(path, encoding)
+    # A header that is not recognised is harmless here: it reads as an unknown item.
+    layout = find_layout(file, _CATALOGUE, None, None, unsure=False)
+    if layout.width < 2:
+        raise DataError(f"{path} has one column. A file of titles has ids and titles.")
+    wanted = find_title_columns(layout.names or [])
+    table = file.cells(layout.separator, layout.skip, layout.width, wanted).table
+    ids, texts = (
+        np.array(list(map(tidy, table[str(at)].to_pylist())), dtype=object) for at in wanted
+    )
+    positions = items.match(ids)
+    if (positions == ABSENT).all():
+        raise DataError(
+            f"No id in {path} is an item of the log, whose ids look like {items.ids[0]}."
+        )
+    titles = np.full(len(items), None, dtype=object)
+    titles[positions[positions != ABSENT]] = texts[positions != ABSENT]
+    return titles
+
+
+def read_item_list(path: Path, encoding: str) -> list[str] | None:
+    """Return the item ids of a list, or ``None`` if the file is a log of users and items.
+
+    A list has one id a line, or a header with an item column and no user column.
+    """
+    if path.is_dir() or path.suffix.lower() == ".parquet":
+        return None
+    if path.is_file() and not path.read_bytes().strip():  # Nothing is out of stock today.
+        return []
+    file = TextFile(path, encoding)
+    layout = find_layout(file, {"item": "id"}, None, None, unsure=False)
+    if layout.names is None or not count_roles(layout.names, {"item": "id"}):
+        if layout.width > 1 and layout.separator != " ":
+            return None
+        lines = (line.strip().strip('"') for line in file.data.decode().splitlines())
+        return [line for line in lines if line]
+    if count_roles(layout.names, {"user": None}):
+        return None
+    column = find_title_columns(layout.names)[0]
+    cells = file.cells(layout.separator, layout.skip, layout.width, [column]).table[0].to_pylist()
+    return [text for cell in cells if (text := tidy(cell))]

@@ -1,0 +1,54 @@
+"""The kinds of race. A new model or operation adds a function here, and rows that call it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from scipy import sparse
+
+import recsys_accel as ra
+from bench import laps
+from bench.contestants import AlsJob, our_als
+from bench.data import matrix_files, public
+from bench.judges import judge_als, judge_lists
+from bench.race import Row, Setup, race
+
+
+def als(
+    setup: Setup, names: Sequence[str], data: str, factors: int, epochs: int, exact: bool = False
+) -> list[Row]:
+    """Race whole fits of implicit ALS."""
+    train, test = matrix_files(data, setup.folder)
+    job = AlsJob(factors, epochs, setup.threads, setup.device, exact)
+    return race(
+        f"{'Exact ' * exact}ALS, {data}, {factors} factors: an epoch of {epochs}",
+        {name: partial(laps.fit_als, name, train, job) for name in names},
+        partial(judge_als, sparse.load_npz(train), sparse.load_npz(test)),
+        setup,
+    )
+
+
+def top_k(setup: Setup, names: Sequence[str], data: str, users: int, singly: bool = False) -> list[Row]:
+    """Race the top 10 of one 64-factor model."""
+    train, _ = matrix_files(data, setup.folder)
+    matrix, job = sparse.load_npz(train), AlsJob(64, 15, setup.threads, setup.device)
+    saved, users = setup.folder / f"{data}.model", min(users, matrix.shape[0])
+    if not saved.exists():
+        our_als(job, "numpy").fit(matrix).save(saved)
+    return race(
+        f"Top 10, {data}: {'one user' if singly else f'{users:,} users'}",
+        {name: partial(laps.recommend, name, train, saved, job, users, singly) for name in names},
+        partial(judge_lists, matrix, ra.load(saved)),
+        setup,
+    )
+
+
+def start_up(setup: Setup) -> list[Row]:
+    """Time whole processes: the import, then a default fit from the raw file of ML-100K."""
+    imports = "import recsys_accel as ra"
+    fits = f"{imports}; ra.ImplicitALS().fit(ra.read({str(public('ml-100k/u.data'))!r}))"
+    processes = {
+        "import": partial(laps.whole_process, imports, cold=False),
+        "fit-warm-cache": partial(laps.whole_process, fits, cold=False),
+        "fit-cold-cache": partial(laps.whole_process, fits, cold=True),
+    }
+    return race("Start-up, whole process", processes, lambda _: {}, setup)

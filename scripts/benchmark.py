@@ -1,0 +1,71 @@
+"""Race recsys-accel against its peers on the CPU, on the same data, threads and evaluator.
+
+The peers come with the `peers` extra. `ratio` is a contestant's time over the first one's.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from bench.race import Row, Setup, machine, print_rows
+
+PAIR = ["ours-numpy", "implicit"]
+ALL = [*PAIR, "rusket", "irspack", "cmfrec"]
+
+CASES = {
+    "als-small": ("als", ALL, "small", 64, 15),
+    "als-64": ("als", [*ALL, "ours-jax"], "large", 64, 15),
+    "als-128": ("als", ALL, "large", 128, 8),
+    "als-256": ("als", ALL, "large", 256, 8),
+    "als-gowalla": ("als", ALL, "gowalla", 64, 15),
+    "als-ml-1m": ("als", ALL, "ml-1m", 64, 15),
+    "als-exact": ("als", ALL, "ml-1m", 64, 8, True),
+    "top-small": ("top_k", PAIR, "small", 30_000),
+    "top-large": ("top_k", [*PAIR, "ours-jax"], "large", 30_000),
+    "top-gowalla": ("top_k", PAIR, "gowalla", 30_000),
+    "top-ml-1m": ("top_k", PAIR, "ml-1m", 30_000),
+    "top-one-large": ("top_k", PAIR, "large", 2000, True),
+    "top-one-gowalla": ("top_k", PAIR, "gowalla", 2000, True),
+    "start-up": ("start_up",),
+}
+"""A function of ``bench.cases`` and its arguments."""
+
+
+def main() -> None:
+    """Run the chosen cases."""
+    # Each contestant's process imports this file, and must not pay for our package.
+    from bench import cases
+    from bench.data import UnavailableError
+
+    from recsys_accel.backends.numpy.threads import usable_cores
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"all by default: {', '.join(CASES)}")
+    parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument("--rounds", type=int, default=1, help="report the median of this many")
+    parser.add_argument("--only", action="append", default=[], help="a contestant; repeat for more")
+    parser.add_argument("--json", type=Path, help="also write the results here")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"unknown case {unknown.pop()!r}")
+
+    rows: list[Row] = []
+    with tempfile.TemporaryDirectory() as folder:
+        setup = Setup(Path(folder), options.threads, "cpu", options.rounds, frozenset(options.only))
+        print(json.dumps(about := machine(setup)))
+        for name in options.cases or CASES:
+            function, *arguments = CASES[name]
+            try:
+                found = getattr(cases, str(function))(setup, *arguments)
+            except UnavailableError as error:
+                print(f"\n{name}: skipped, {error}")
+                continue
+            print_rows(found)
+            rows += found
+            if options.json:
+                options.json.write_text(json.dumps({"machine": about, "rows": rows}, indent=1), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
