@@ -9,6 +9,7 @@
 
 from recsys_accel.data import datasets, split
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import read
 from recsys_accel.errors import (
     BackendError,
@@ -42,6 +43,7 @@ __all__ = [
     "UnknownIdError",
     "datasets",
     "evaluate",
+    "liking_threshold",
     "load",
     "read",
     "split",

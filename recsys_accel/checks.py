@@ -11,7 +11,7 @@ def check_integer(name: str, value: object, least: int = 1, most: float = math.i
     """Require a whole number from ``least`` to ``most``."""
     if (
         isinstance(value, bool)
-        or not isinstance(value, Integral)
+        or not isinstance(value, (int, Integral))
         or not least <= int(value) <= most
     ):
         limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"

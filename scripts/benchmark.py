@@ -38,7 +38,7 @@ def main() -> None:
     from bench import cases
     from bench.data import UnavailableError
 
-    from recsys_accel.backends.numpy.threads import usable_cores
+    from recsys_accel.backends.threads import usable_cores
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"all by default: {', '.join(CASES)}")
@@ -64,7 +64,9 @@ def main() -> None:
             print_rows(found)
             rows += found
             if options.json:
-                options.json.write_text(json.dumps({"machine": about, "rows": rows}, indent=1), "utf-8")
+                options.json.write_text(
+                    json.dumps({"machine": about, "rows": rows}, indent=1), "utf-8"
+                )
 
 
 if __name__ == "__main__":

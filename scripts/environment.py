@@ -22,7 +22,10 @@ def prepare(*extras: str) -> None:
     if stamp.exists() and PYTHON.exists():
         return
     print(f"Installing packages into {FOLDER}. This happens once.", file=sys.stderr)
-    if not PYTHON.exists() or subprocess.run([PYTHON, "-m", "pip", "-V"], capture_output=True).returncode:
+    if (
+        not PYTHON.exists()
+        or subprocess.run([PYTHON, "-m", "pip", "-V"], capture_output=True).returncode
+    ):
         venv.create(FOLDER, with_pip=True, symlinks=os.name != "nt")
     if run("pip", "install", "--quiet", "--disable-pip-version-check", "--editable", wanted):
         sys.exit("The installation failed; pip's message is above.")

@@ -13,8 +13,8 @@ BACKENDS = {"numpy": ("cpu",), "jax": ("cpu", "gpu"), "cupy": ("gpu",)}
 
 _INSTALL = {
     "cpu": 'In a clone of recsys-accel, run: pip install ".[jax]"',
-    "gpu": 'It needs an NVIDIA GPU and its driver. In a clone of recsys-accel, run: pip install ".[cuda13]" '
-    '(or ".[cuda12]" for a driver older than 580)',
+    "gpu": "It needs an NVIDIA GPU and its driver. In a clone of recsys-accel, run: "
+    'pip install ".[cuda13]" (or ".[cuda12]" for a driver older than 580)',
 }
 
 

@@ -106,12 +106,8 @@ class Backend(ABC):
         """Copy ``(rows, factors)`` numbers into a new table."""
 
     @abstractmethod
-    def gram(self, table: Array) -> NDArray[np.float64]:
-        """Return ``table.T @ table`` on the host."""
-
-    def squared_norms(self, table: Array) -> Floats:
-        """Return the squared length of each row, on the host."""
-        return self.to_host((table * table).sum(axis=1))
+    def gram(self, table: Array, scales: Floats | None = None) -> NDArray[np.float64]:
+        """Return ``table.T @ table`` on the host, with each row first multiplied by its scale."""
 
     @abstractmethod
     def rotate(self, table: Array, basis: Floats) -> Array:

@@ -1,5 +1,7 @@
 """``recsys-accel demo``."""
 
+import numpy as np
+
 from recsys_accel.cli.evaluate import leaderboard, measure
 from recsys_accel.cli.inputs import describe
 from recsys_accel.cli.models import MODELS, build_models
@@ -10,7 +12,7 @@ from recsys_accel.evaluation.evaluate import DEFAULT_METRICS
 from recsys_accel.tables import format_table
 
 _LIKE = 4
-_VIEWER = 17
+_SHOWN = 12  # Likes of the viewer whose recommendations are shown.
 
 
 @with_option_groups
@@ -23,10 +25,11 @@ def demo(machine: Machine) -> None:
     models = build_models(list(MODELS), None, machine)
     print(leaderboard(measure(models, train, test, DEFAULT_METRICS)))
 
-    liked = train.take((train.user_ids[train.user_codes] == _VIEWER) & (train.values == 1))
-    print(f"\nViewer {_VIEWER} liked {len(liked)} films, among them:")
-    for title in [] if liked.titles is None else liked.titles[:8]:
+    viewer = int(np.abs(train.to_sparse().sum(axis=1) - _SHOWN).argmin())
+    liked = train.take((train.user_codes == viewer) & (train.values == 1))
+    print(f"\nViewer {liked.user_ids[0]} liked:")
+    for title in [] if liked.titles is None else liked.titles:
         print(f"  {title}")
-    found = models["als"].recommend(_VIEWER).columns(titles=True)
+    found = models["als"].recommend(liked.user_ids).columns(titles=True)
     print("\nALS recommends:")
     print(format_table({name: found[name].tolist() for name in ("rank", "title", "score")}))

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 from typer import Option
@@ -36,7 +36,8 @@ def evaluate(
     split: Annotated[
         str,
         Option(
-            help="Hold out a share of each user (user), the latest share (time), or last events (last)."
+            help="Hold out a share of each user (user), the latest share (time), "
+            "or last events (last)."
         ),
     ] = "user",
     test_fraction: Annotated[float, Option(help="The share to hold out.")] = 0.2,
@@ -51,7 +52,7 @@ def evaluate(
     metrics = metric or DEFAULT_METRICS
     for name in metrics:
         parse_metric(name)
-    splitters = {
+    splitters: dict[str, Callable[[Interactions], splits.Parts]] = {
         "user": lambda data: splits.by_user(data, test_fraction, seed),
         "time": lambda data: splits.by_time(data, test_fraction),
         "last": splits.leave_last,
@@ -59,7 +60,7 @@ def evaluate(
     check_choice("--split", split, splitters)
 
     data, threshold = reading.read(file)
-    train, test = splitters[split](data)  # type: ignore[operator]
+    train, test = splitters[split](data)
     say(f"Split: {split}; training {describe(train)}, test {describe(test)}")
     results = measure(
         models, likes(train, threshold), likes(test, threshold), metrics, not include_seen

@@ -65,7 +65,8 @@ class Reading:
         threshold = self._threshold(data)
         if threshold is not None:
             say(
-                f"Likes: values of {threshold:g} and up; lower ones count only as seen (--min-value)"
+                f"Likes: values of {threshold:g} and up; "
+                "lower ones count only as seen (--min-value)"
             )
         return data, threshold
 

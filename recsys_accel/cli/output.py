@@ -57,7 +57,7 @@ def _write_csv(found: Recommendations, path: Path) -> None:
 
 
 def _cells(column: Any) -> Any:
-    """Prepare a column for CSV. An apostrophe keeps a spreadsheet from running text as a formula."""
+    """Prepare a column. An apostrophe keeps a spreadsheet from running text as a formula."""
     cells = column.tolist()
     if column.dtype.kind == "f":
         return [f"{cell:.8g}" for cell in cells]

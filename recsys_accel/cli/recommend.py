@@ -79,6 +79,7 @@ def _read_filter(path: Path | None, items: IdIndex, encoding: str) -> ItemFilter
         return log
     ids = [items.respell(one) for one in ids]
     say(
-        f"{path}: items for everyone; the model knows {(items.find(ids) >= 0).sum():,} of {len(ids):,}"
+        f"{path}: items for everyone; the model knows {(items.find(ids) >= 0).sum():,} of "
+        f"{len(ids):,}"
     )
     return ids

@@ -5,13 +5,22 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from recsys_accel.checks import check_choice
-from recsys_accel.data.cells import CellError, distinct, index_ids, read_ids, read_numbers, tidy
+from recsys_accel.data.cells import (
+    CellError,
+    distinct,
+    drop_markers,
+    index_ids,
+    read_ids,
+    read_numbers,
+    tidy,
+)
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions, Source
 from recsys_accel.data.times import read_times
@@ -53,7 +62,8 @@ def assemble(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
         raise DataError(f"{raw.locate(error.row)}: {error}") from None
     if len(data) < len(raw.table):
         warnings.warn(
-            f"Left out {len(raw.table) - len(data):,} of {len(raw.table):,} rows that have no user, "
+            f"Left out {len(raw.table) - len(data):,} of {len(raw.table):,} rows that have no "
+            "user, "
             "no item or an empty value.",
             DataWarning,
             stacklevel=_outside_package(),
@@ -71,17 +81,11 @@ def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
         for role in ("value", "weight")
         if role in roles
     }
-    present = {
-        role: np.array([cell is not None for cell in cells])[codes]
-        for role, (cells, codes) in ids.items()
+    complete = _complete_rows(ids, numbers, raw)
+    ids = {
+        role: (drop_markers(cells, codes[complete]), codes) for role, (cells, codes) in ids.items()
     }
-    present |= {role: ~np.isnan(column) for role, column in numbers.items()}
-    complete = np.logical_and.reduce(list(present.values()))
-    if not complete.any():
-        emptiest = min(present, key=lambda role: present[role].sum())
-        raise DataError(
-            f"No row is complete: the {emptiest} column, {raw.columns[emptiest]!r}, has empty cells."
-        )
+    complete = _complete_rows(ids, numbers, raw)
     if "weight" in numbers and (negative := numbers["weight"] < 0).any():
         raise CellError(int(negative.argmax()), "a weight cannot be negative.")
 
@@ -103,6 +107,23 @@ def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
         else None,
         source=Source(raw.columns, left_out=int((~complete).sum())),
     )
+
+
+def _complete_rows(
+    ids: Mapping[str, tuple[list[Any], NDArray[np.int32]]],
+    numbers: Mapping[str, NDArray[np.float64]],
+    raw: RawLog,
+) -> NDArray[np.bool_]:
+    present = {
+        role: np.array([cell is not None for cell in cells])[codes]
+        for role, (cells, codes) in ids.items()
+    }
+    present |= {role: ~np.isnan(column) for role, column in numbers.items()}
+    complete: NDArray[np.bool_] = np.logical_and.reduce(list(present.values()))
+    if not complete.any():
+        role = min(present, key=lambda role: present[role].sum())
+        raise DataError(f"No row is complete: the {role} column, {raw.columns[role]!r}, is empty.")
+    return complete
 
 
 def _titles(

@@ -87,9 +87,17 @@ def read_ids(
     texts = [
         tidy(text) if from_text else (text if text and text.strip() else None) for text in texts
     ]
-    if all(text is None or NUMBER.fullmatch(text) or text.upper() in MISSING for text in texts):
-        texts = [None if text is None or text.upper() in MISSING else text for text in texts]
     return texts, codes
+
+
+def drop_markers(cells: list[Any], codes: NDArray[np.int32]) -> list[Any]:
+    """Blank ``NULL`` and its like, if the other ids that ``codes`` use are all numbers."""
+    used = (cells[at] for at in np.flatnonzero(np.bincount(codes)).tolist())
+    if not all(
+        isinstance(one, str) and (NUMBER.fullmatch(one) or one.upper() in MISSING) for one in used
+    ):
+        return cells
+    return [None if cell is None or str(cell).upper() in MISSING else cell for cell in cells]
 
 
 def index_ids(
@@ -98,8 +106,8 @@ def index_ids(
     """Index the ids that ``codes`` use, none of which is missing."""
     used = np.flatnonzero(np.bincount(codes))
     ids = [cells[at] for at in used.tolist()]
-    if from_text and isinstance(ids[0], str) and all(as_integer(one) is not None for one in ids):
-        ids = list(map(int, ids))
+    if from_text:
+        ids = _as_integers(ids) or ids
     if isinstance(ids[0], str):
         ordered = np.array(sorted(set(ids)), dtype=object)
     else:
@@ -108,6 +116,18 @@ def index_ids(
     positions = np.full(len(cells), ABSENT, dtype=np.int32)
     positions[used] = index.find(ids)
     return index, positions[codes]
+
+
+def _as_integers(texts: list[str]) -> list[Any] | None:
+    """Return integers if all print back unchanged, or all are pandas's whole floats, ``7.0``."""
+    floats = all(text.endswith(".0") for text in texts)
+    numbers = []
+    for text in texts:
+        number = as_integer(text[:-2] if floats else text)
+        if number is None or (floats and abs(number) >= 2**53):
+            return None
+        numbers.append(number)
+    return numbers
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -174,6 +194,7 @@ def _parse_numbers(
 
 
 def _parse_number(text: str, decimal: str) -> float | None:
+    text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)  # Ledgers write -12 as (12) or 12-.
     if _SPELLINGS[decimal].fullmatch(text):
         return float(re.sub(rf"[^-+\de{decimal}]", "", text).replace(decimal, "."))
     return np.nan if text.upper() in MISSING else _WORDS.get(text)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,7 +52,8 @@ class TextFile:
                 text = stream.read().decode(encoding)
         except UnicodeError as error:
             raise DataError(
-                f"{path} is not {encoding} text ({error}). Give its encoding with encoding=, such as "
+                f"{path} is not {encoding} text ({error}). Give its encoding with encoding=, "
+                "such as "
                 "'cp1252' for a Western Windows export, 'latin-1' or 'utf-16'."
             ) from None
         except LookupError:
@@ -72,6 +74,13 @@ class TextFile:
             raise DataError(
                 f"{path} is not {encoding} text. If it is UTF-16, give that with encoding=."
             )
+
+    def blank_repeats(self, line: int) -> None:
+        """Empty the later copies of a header line, which joining files leaves."""
+        header = b"\n" + self.head[line].encode()
+        if (first := self.data.find(header, self.data.find(header[1:]))) >= 0:
+            rest = re.sub(re.escape(header) + rb"(?=[\r\n]|\Z)", b"\n", self.data[first:])
+            self.data = self.data[:first] + rest
 
     def cells(self, separator: str, skip: int, width: int, wanted: Sequence[int]) -> "Cells":
         """Read columns ``wanted`` of ``width``, below the first ``skip`` lines."""
@@ -154,7 +163,7 @@ class Cells:
         lines = islice(
             io.TextIOWrapper(io.BytesIO(self._data), "utf-8", newline=""), self._skip, None
         )
-        quoting = csv.QUOTE_MINIMAL if self._separator in _QUOTING else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self._separator in _QUOTING else csv.QUOTE_NONE
         reader = csv.reader(lines, delimiter=self._separator, quoting=quoting, strict=True)
         line = self._skip + 1
         try:
@@ -170,6 +179,7 @@ class Cells:
         for line, cells in self._rows():
             if len(cells) != self._width and "".join(cells).strip():
                 raise DataError(
-                    f"{self._path}, line {line}: expected {self._width} cells but found {len(cells)}: "
+                    f"{self._path}, line {line}: expected {self._width} cells but found "
+                    f"{len(cells)}: "
                     f"{cells!r:.120}. Correct or delete that line."
                 ) from None

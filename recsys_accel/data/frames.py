@@ -40,7 +40,8 @@ def _native_columns(frame: Any) -> dict[Any, Any]:
         wrapped = nw.from_native(frame, eager_only=True)
     except TypeError:
         raise DataError(
-            f"Expected Interactions, a data frame or a SciPy sparse matrix, not {type(frame).__name__}. "
+            "Expected Interactions, a data frame or a SciPy sparse matrix, "
+            f"not {type(frame).__name__}. "
             "Use read() for a file, and collect a lazy frame first."
         ) from None
     except nw.exceptions.DuplicateError as error:

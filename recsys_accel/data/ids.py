@@ -17,7 +17,7 @@ ABSENT = -1
 
 
 def as_integer(text: str) -> int | None:
-    """Return the 64-bit integer that prints as exactly ``text``: ``"7"`` has one, ``"007"`` none."""
+    """Return the 64-bit integer that prints as exactly ``text``. ``"007"`` has none."""
     try:
         number = int(text)
     except ValueError:
@@ -27,6 +27,8 @@ def as_integer(text: str) -> int | None:
 
 def as_list(ids: Ids) -> list[Any]:
     """Return ``ids`` as a list of plain Python values. A string is one id."""
+    if type(ids) in (int, str):
+        return [ids]
     if hasattr(ids, "to_pylist"):
         ids = ids.to_pylist()
     elif hasattr(ids, "tolist"):
@@ -70,7 +72,7 @@ class IdIndex:
         """Return the id of this index's type that has the same text as ``one``, else ``one``."""
         if self.is_text:
             return str(one)
-        number = as_integer(str(one))
+        number = as_integer(str(one).removesuffix(".0"))
         return one if number is None else number
 
     def find(self, ids: Ids, *, required: bool = False) -> NDArray[np.int64]:
@@ -80,7 +82,7 @@ class IdIndex:
         """
         wanted = as_list(ids)
         positions = self._look_up(wanted)
-        unknown = [wanted[at] for at in np.flatnonzero(positions == ABSENT)]
+        unknown = [one for one, at in zip(wanted, positions.tolist(), strict=True) if at == ABSENT]
         for one in unknown:
             if self.respell(one) in self._positions:
                 raise UnknownIdError(

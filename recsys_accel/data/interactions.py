@@ -75,7 +75,7 @@ class Interactions:
         time_format: str | None = None,
         decimal: str | None = None,
     ) -> "Interactions":
-        """Take a pandas, Polars or Arrow frame, or a dict of columns. The options are ``read``'s."""
+        """Take a pandas, Polars or Arrow frame, or a dict of columns, with ``read``'s options."""
         from recsys_accel.data.frames import from_frame
 
         named = {"user": user, "item": item, "value": value, "time": time}
@@ -130,7 +130,7 @@ class Interactions:
         return self.items.ids
 
     def to_pandas(self) -> "pd.DataFrame":
-        """Return ``user``, ``item`` and whichever of ``value``, ``time``, ``weight``, ``title`` exist."""
+        """Return ``user``, ``item`` and any of ``value``, ``time``, ``weight`` and ``title``."""
         import pandas as pd
 
         columns = {
@@ -242,9 +242,13 @@ class Interactions:
         seen = self.also_seen.including_seen()
         users = self.users.match(seen.user_ids).astype(np.int32)[seen.user_codes]
         items = self.items.match(seen.item_ids).astype(np.int32)[seen.item_codes]
-        added = {"user_codes": users, "item_codes": items, "values": np.zeros(len(seen))}
+        added: dict[str, Any] = {
+            "user_codes": users,
+            "item_codes": items,
+            "values": np.zeros(len(seen)),
+        }
         known = (users != ABSENT) & (items != ABSENT)
-        events = {
+        events: dict[str, Any] = {
             name: np.concatenate([own, added.get(name, getattr(seen, name))[known]])
             for name in EVENT_FIELDS
             if (own := getattr(self, name)) is not None

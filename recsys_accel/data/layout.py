@@ -10,6 +10,7 @@ from recsys_accel.data.delimited import TextFile, split_line
 from recsys_accel.errors import DataError
 
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")
+_MOST_TITLE_LINES = 30
 _MOMENT = re.compile(r"\d{9,}([.,]\d+)?|\d+[-./]\d+[-./]\d+.*")
 
 
@@ -61,6 +62,10 @@ def find_layout(
     while len(rows) > 1 and _is_title(rows[0][1], width):
         del rows[0]
     (at, first), second = rows[0], rows[1][1] if len(rows) > 1 else []
+    if len(first) != width == len(second) and any(map(str.isdigit, "".join(first))) and first[-1]:
+        raise DataError(
+            f"{file.path}, line {at + 1}: expected {width} cells but found {len(first)}."
+        )
     header = next(
         (one for one in (header, _is_header(first, second, named), unsure) if one is not None), None
     )
@@ -76,14 +81,14 @@ def find_layout(
 
 def _under_header(file: TextFile, named: Named, separator: str | None) -> Layout | None:
     keys = dict(list(named.items())[:2])
-    for at, line in enumerate(file.head):
+    for at, line in enumerate(file.head[:_MOST_TITLE_LINES]):
         marks = [separator] if separator else [mark for mark in _SEPARATORS[:-1] if mark in line]
         for mark in marks or [","]:
             cells = split_line(line, mark)
             if count_roles(cells, keys) == len(keys) <= len(cells):
                 below = _rows(file.head[at + 1 :], mark)
                 return Layout(mark, at + 1, cells, below[0][1] if below else [])
-        if NUMBER.fullmatch(cells[0] if cells else ""):  # The rows have begun.
+        if any(cells[1:]) and NUMBER.fullmatch(cells[0]):  # The rows have begun.
             break
     return None
 
@@ -99,7 +104,8 @@ def find_roles(layout: Layout, named: Named) -> dict[str, int]:
         )
     if width > 4 and (named["user"] is None or named["item"] is None):
         raise DataError(
-            f"There are {width} columns and no header. Give positions, from 0, with user= and item=."
+            f"There are {width} columns and no header. Give positions, from 0, "
+            "with user= and item=."
         )
     usual = {"user": 0, "item": 1}
     if width <= 4:
@@ -139,8 +145,13 @@ def _separator(file: TextFile) -> str:
 
 def _is_title(cells: list[str], width: int) -> bool:
     """Whether a line above the table is words, rather than a row that is broken or incomplete."""
-    words = not any(NUMBER.fullmatch(cell) for cell in cells[:1])
-    return words and (len(cells) != width or (width > 1 and not any(cells[1:]) and " " in cells[0]))
+    filled = [cell for cell in cells if cell]
+    words = not any(map(NUMBER.fullmatch, filled)) and any(
+        re.search(r"[^\W\d] ", cell) for cell in filled
+    )
+    if len(cells) == width:
+        return width > 1 and words and filled == cells[:1]
+    return words or len(cells) == 1
 
 
 def _is_header(first: list[str], second: list[str], named: Named) -> bool | None:

@@ -22,7 +22,7 @@ def liking_threshold(data: Interactions) -> float | None:
     if isinstance(column, str):
         are_ratings = names_ratings(column)
     else:
-        are_ratings = low >= 0 and high in (5, 10) and np.median(data.values) > 2
+        are_ratings = low >= 0 and high in (5, 10) and float(np.median(data.values)) > 2
     if not are_ratings or low == high or np.isin(data.values, (-1, 0, 1)).all():
         return None
     if low < 0 or high > max(_LIKES_BY_TOP):

@@ -28,9 +28,13 @@ def read(
 
     Args:
         path: The file or folder.
-        user, item, value, time, weight, title: A column's name, its position from 0, or
-            ``False`` for none. Usual names are recognised; ``weight`` must be named. Without a
+        user: A column's name, or its position from 0. Usual names are recognised. Without a
             header, the columns are user, item, then value and time if there are more.
+        item: Likewise.
+        value: Likewise, or ``False`` for none: a rating, a count or a quantity.
+        time: Likewise, or ``False``.
+        weight: A column by which each value counts. It is used only where it is named.
+        title: A column of item titles, or ``False``.
         titles: A second file of item ids and titles, in the same encoding.
         separator: What stands between cells, where it is not recognised. ``" "`` is any blanks.
         header: Whether there is a header, where that is not recognised.

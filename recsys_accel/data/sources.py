@@ -36,7 +36,9 @@ def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
         files = [
             file
             for file in sorted(path.rglob("*"))
-            if file.is_file() and not any(part[0] in "._" for part in file.relative_to(path).parts)
+            if file.is_file()
+            and file.stat().st_size
+            and not any(part[0] in "._" for part in file.relative_to(path).parts)
         ]
     logs = [log for file in files if len((log := _read_file(file, named, options)).table)]
     if not logs:
@@ -53,6 +55,8 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
         roles = find_roles(layout, named)
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
+    if layout.names is not None:
+        file.blank_repeats(layout.skip - 1)
     cells = file.cells(layout.separator, layout.skip, layout.width, list(roles.values()))
     return RawLog(
         pa.Table.from_arrays([cells.table[str(at)] for at in roles.values()], list(roles)),
@@ -82,7 +86,8 @@ def _join(logs: list[RawLog]) -> RawLog:
     for log in logs:
         if log.columns.keys() != first.columns.keys():
             raise DataError(
-                f"The files differ in their columns: {first.locate(0)} has {', '.join(first.columns)}, "
+                "The files differ in their columns: "
+                f"{first.locate(0)} has {', '.join(first.columns)}, "
                 f"but {log.locate(0)} has {', '.join(log.columns)}."
             )
     try:

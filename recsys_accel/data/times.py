@@ -27,6 +27,7 @@ Times = NDArray[np.datetime64]
 _MICROSECONDS = "datetime64[us]"
 _NOT_A_TIME = np.iinfo(np.int64).min
 _MOST_SPELLINGS = 8
+_SPREADSHEET_1970 = 25_569  # Spreadsheets count days from the end of 1899.
 _ADVICE = (
     "Give the format with time_format=, such as '%d/%m/%Y %H:%M', or do without times (time=False)."
 )
@@ -55,7 +56,7 @@ def read_times(column: pa.Array, time_format: str | None) -> Times:
 
 
 def _from_numbers(numbers: NDArray[np.float64]) -> Times:
-    """Read 20240131 as a date, and other numbers in the unit that puts them before year 5000."""
+    """Read 20240131 and 45322 as dates, and the rest in a unit that puts them before year 5000."""
     present = ~np.isnan(numbers)
     times = np.full(len(numbers), "NaT", _MICROSECONDS)
     known = numbers[present]
@@ -68,6 +69,10 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Times:
                     pa.array(known.astype(np.int64).astype(str)), spelling
                 )
                 return times
+    if (
+        _SPREADSHEET_1970 + 7305 < known.min() <= known.max() < _SPREADSHEET_1970 + 36_525
+    ):  # 1990 to 2070.
+        known = np.rint((known - _SPREADSHEET_1970) * 86_400)
     size = np.abs(known)
     if size.max() >= 9e18:
         raise CellError(

@@ -89,8 +89,10 @@ def evaluate(
             values.append([metric(found, left[left > 0]) for metric in parsed.values()])
     if not scored:
         raise DataError(
-            f"Nobody can be scored. Of {len(test.users):,} test users, {counts['unknown_users']:,} are unknown "
-            f"to the model, and the others have no relevant item ({counts['repeated_pairs']:,} pairs were "
+            f"Nobody can be scored. Of {len(test.users):,} test users, "
+            f"{counts['unknown_users']:,} are unknown "
+            f"to the model, and the others have no relevant item ({counts['repeated_pairs']:,} "
+            "pairs were "
             "already seen). Check the ids, min_value and exclude_seen."
         )
     rows = np.concatenate(scored)

@@ -16,7 +16,7 @@ class Hits(NamedTuple):
     """Lists cut at ``k``."""
 
     found: NDArray[np.bool_]
-    """``(users, places)``: whether the item there is relevant. Narrower than ``k`` if all lists are."""
+    """``(users, places)``: whether the item there is relevant. There may be under ``k`` places."""
     relevant: NDArray[np.int64]
     """How many relevant items each user has; at least one."""
     k: int
@@ -34,7 +34,8 @@ class Hits(NamedTuple):
 
 def _ndcg(hits: Hits) -> Values:
     ideal = np.cumsum(1 / np.log2(np.arange(hits.reachable.max()) + 2))
-    return hits.found @ (1 / np.log2(hits.ranks + 1)) / ideal[hits.reachable - 1]
+    gain = hits.found @ (1 / np.log2(hits.ranks + 1))
+    return np.asarray(gain / ideal[hits.reachable - 1])
 
 
 METRICS: dict[str, Callable[[Hits], Values]] = {
@@ -42,7 +43,7 @@ METRICS: dict[str, Callable[[Hits], Values]] = {
     "recall": lambda hits: hits.found.sum(axis=1) / hits.relevant,
     "capped_recall": lambda hits: hits.found.sum(axis=1) / hits.reachable,
     "ndcg": _ndcg,
-    "hit_rate": lambda hits: hits.found.any(axis=1).astype(np.float64),
+    "hit_rate": lambda hits: np.asarray(hits.found.any(axis=1), np.float64),
     "map": lambda hits: (hits.found * hits.found.cumsum(axis=1)) @ (1 / hits.ranks) / hits.relevant,
     "mrr": lambda hits: hits.found.any(axis=1) / (hits.found.argmax(axis=1) + 1),
 }

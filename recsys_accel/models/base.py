@@ -54,7 +54,7 @@ class Recommender(ABC):
 
     @abstractmethod
     def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
-        """Train on the positive sums of a users-by-items matrix, without changing it or ``self``."""
+        """Train on the positive sums of users by items, without changing them or ``self``."""
 
     @abstractmethod
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
@@ -241,7 +241,8 @@ def load(
     fitted = storage.read(path)
     if fitted.model not in _REGISTRY:
         raise ModelFileError(
-            f"{path} holds a model of class {fitted.model!r}, which is not known here. Import the module "
+            f"{path} holds a model of class {fitted.model!r}, which is not known here. "
+            "Import the module "
             "that defines it first, or upgrade recsys-accel."
         )
     model = _REGISTRY[fitted.model](backend=backend, device=device, threads=threads)

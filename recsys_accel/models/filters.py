@@ -56,6 +56,7 @@ class Offer:
     ) -> "Offer":
         """Translate the arguments of ``recommend``. Unknown items in them are skipped."""
         allowed, personal = None, {}
+        given: Any
         for name, given, wanted in (("candidates", candidates, True), ("excluded", exclude, False)):
             if given is None:
                 continue

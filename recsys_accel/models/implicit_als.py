@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,19 +13,13 @@ from recsys_accel.backends.contract import Array, Floats, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.base import Recommender
+from recsys_accel.models.bases import Basis, Square, diagonalizing
 from recsys_accel.models.histories import Histories
 from recsys_accel.models.progress import History, logging_epochs
 from recsys_accel.models.scorers import ProductScorer, Scorer
 from recsys_accel.models.storage import Parameters
 
 MOST_FACTORS = 2048
-
-
-class _Eigenbasis(NamedTuple):
-    """The orthogonal basis in which a table's Gram matrix is ``diag(spectrum)``."""
-
-    basis: Floats
-    spectrum: Floats
 
 
 @dataclass(eq=False, repr=False)
@@ -100,7 +94,9 @@ class ImplicitALS(Recommender):
         by_item, by_user = self._weights(preferences.T.tocsr()), self._weights(preferences)
         confidence = by_user.nnz + float(by_user.data.sum(dtype=np.float64))
         regularization = self._regularization(by_user, by_item, confidence / by_user.nnz)
-        item_ridge = self._ridge(by_item, regularization)
+        item_scales, user_scales = (
+            np.sqrt(self._ridge(side, regularization)) for side in (by_item, by_user)
+        )
         steps = self.cg_steps if self.solver == "cg" else None
         by_item, by_user = (
             self._pose(backend, side, regularization, steps) for side in (by_item, by_user)
@@ -108,13 +104,26 @@ class ImplicitALS(Recommender):
 
         users = backend.table(self._initial_factors(preferences.shape[0]))
         items = backend.table(np.zeros((preferences.shape[1], self.factors), np.float32))
+        item_penalty = np.zeros((self.factors, self.factors))
         with logging_epochs("ImplicitALS", self.epochs, self.progress) as log:
             for _ in range(self.epochs):
-                items, users, _ = self._sweep(backend, by_item, items, users)
-                users, items, objective = self._sweep(backend, by_user, users, items)
+                gram = self._gram(backend, users)
+                user_penalty = (
+                    self._gram(backend, users, user_scales)
+                    if self.frequency_scaling
+                    else regularization * gram
+                )
+                basis = diagonalizing(gram, (user_penalty, item_penalty))
+                items, users, _ = self._sweep(backend, by_item, items, users, basis)
+                basis = diagonalizing(self._gram(backend, items))
+                users, items, objective = self._sweep(backend, by_user, users, items, basis)
+                item_penalty = (
+                    self._gram(backend, items, item_scales)
+                    if self.frequency_scaling
+                    else regularization * np.diag(basis.spectrum.astype(np.float64))
+                )
                 # The users' objectives hold every term but the constant and the items' penalty.
-                penalty = item_ridge.astype(np.float64) @ backend.squared_norms(items)
-                log.add(loss=self._finite(objective + confidence + float(penalty)))
+                log.add(loss=objective + confidence + float(item_penalty.trace()))
         parameters = {
             "user_factors": np.ascontiguousarray(backend.to_host(users)[:, : self.factors]),
             "item_factors": np.ascontiguousarray(backend.to_host(items)[:, : self.factors]),
@@ -124,20 +133,20 @@ class ImplicitALS(Recommender):
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         @cache
-        def diagonal_items() -> tuple[Array, _Eigenbasis]:
+        def diagonal_items() -> tuple[Array, Basis]:
             with backend.working():
                 items = backend.table(parameters["item_factors"])
-                eigen = self._eigenbasis(backend, items)
-                return backend.rotate(items, eigen.basis), eigen
+                basis = diagonalizing(self._gram(backend, items))
+                return backend.rotate(items, basis.for_fixed), basis
 
         def fold_in(preferences: sparse.csr_array) -> Floats:
-            items, eigen = diagonal_items()
+            items, basis = diagonal_items()
             regularization = parameters["regularization"][0]
             problems = self._pose(backend, self._weights(preferences), regularization, None)
             users = backend.table(np.zeros((preferences.shape[0], self.factors), np.float32))
-            users, objective = backend.solve_rows(problems, items, eigen.spectrum, users)
+            users, objective = backend.solve_rows(problems, items, basis.spectrum, users)
             self._finite(objective)
-            return backend.to_host(users)[:, : self.factors] @ eigen.basis.T
+            return np.asarray(backend.to_host(users)[:, : self.factors] @ basis.for_fixed.T)
 
         return ProductScorer(
             backend, parameters["user_factors"], parameters["item_factors"], fold_in
@@ -196,38 +205,31 @@ class ImplicitALS(Recommender):
         return backend.prepare_rows(problems, self.factors)
 
     def _initial_factors(self, rows: int) -> Floats:
-        """Draw vectors of about unit length. Shorter ones take more epochs to the same loss."""
+        """Draw vectors of about unit length."""
         factors = np.random.default_rng(self.seed).random((rows, self.factors), dtype=np.float32)
         factors -= 0.5
         factors *= math.sqrt(12 / self.factors)
         return factors
 
     def _sweep(
-        self, backend: Backend, problems: Any, moving: Array, fixed: Array
+        self, backend: Backend, problems: Any, moving: Array, fixed: Array, basis: Basis
     ) -> tuple[Array, Array, float]:
-        """Solve one side, and return both sides and the objective.
-
-        Turning both sides alike changes no score and no norm. In the fixed side's eigenbasis the
-        Gram matrix is diagonal: its product costs ``factors``, not ``factors**2``, and it is a
-        good preconditioner for free.
-        """
-        eigen = self._eigenbasis(backend, fixed)
-        moving, fixed = backend.rotate(moving, eigen.basis), backend.rotate(fixed, eigen.basis)
-        moving, objective = backend.solve_rows(problems, fixed, eigen.spectrum, moving)
+        """Solve one side in a new basis. Return both sides, and the solved rows' objective."""
+        moving = backend.rotate(moving, basis.for_moving)
+        fixed = backend.rotate(fixed, basis.for_fixed)
+        moving, objective = backend.solve_rows(problems, fixed, basis.spectrum, moving)
         return moving, fixed, self._finite(objective)
 
-    def _eigenbasis(self, backend: Backend, table: Array) -> _Eigenbasis:
-        gram = backend.gram(table)[: self.factors, : self.factors]
+    def _gram(self, backend: Backend, table: Array, scales: Floats | None = None) -> Square:
+        gram = backend.gram(table, scales)[: self.factors, : self.factors]
         self._finite(gram.trace())
-        spectrum, basis = np.linalg.eigh(gram)
-        # Eigenvalues under float32's resolution are noise. A floor keeps each system definite.
-        spectrum = np.maximum(spectrum, max(1e-7 * spectrum[-1], 1e-20))
-        return _Eigenbasis(basis.astype(np.float32), spectrum.astype(np.float32))
+        return gram
 
     def _finite(self, number: float) -> float:
         if not math.isfinite(number):
             raise SettingError(
-                f"ImplicitALS overflowed: with alpha={self.alpha} and confidence={self.confidence!r}, "
+                f"ImplicitALS overflowed: with alpha={self.alpha} and "
+                f"confidence={self.confidence!r}, "
                 "the confidences are too large for float32. Lower alpha, or use confidence='log'."
             )
         return number

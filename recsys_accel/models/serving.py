@@ -78,8 +78,8 @@ class Server:
             log = as_interactions(history).including_seen()
             sums = log.matrix(items)
         else:
-            codes = items.find(history)
-            codes = np.sort(codes[codes != ABSENT]).astype(np.int32)
+            found = items.find(history)
+            codes = np.sort(found[found != ABSENT]).astype(np.int32)
             log = Interactions(
                 IdIndex(np.array([None]), "user"), items, np.zeros_like(codes), codes
             )
@@ -109,7 +109,8 @@ class Server:
         k = max(1, min(int(k), most))
         if count * k > MOST_RESULTS:
             raise SettingError(
-                f"{count:,} users times k={k:,} is more than the {MOST_RESULTS:,} results that one call "
+                f"{count:,} users times k={k:,} is more than the {MOST_RESULTS:,} results that one "
+                "call "
                 "returns. Lower k, or ask for fewer users at a time."
             )
         best = TopK(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
@@ -119,6 +120,8 @@ class Server:
             else:
                 rows, items = offer.open_candidates(offer.candidates, places)
                 found = _best_pairs(rows, items, scorer.pairs(queries, rows, items), len(places), k)
+            if len(places) == count:
+                return found
             best.items[places], best.scores[places] = found
         return best
 

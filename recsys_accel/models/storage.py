@@ -98,7 +98,8 @@ def _check_format(metadata: Mapping[str, str], path: PathLike) -> None:
         raise ModelFileError(f"{path} is a safetensors file, but not a {FORMAT} model.")
     if int(version) > VERSION:
         raise ModelFileError(
-            f"{path} is in format version {version}, newer than this release's {VERSION}. Upgrade {FORMAT}."
+            f"{path} is in format version {version}, newer than this release's {VERSION}. "
+            f"Upgrade {FORMAT}."
         )
 
 

@@ -27,7 +27,9 @@ def als(
     )
 
 
-def top_k(setup: Setup, names: Sequence[str], data: str, users: int, singly: bool = False) -> list[Row]:
+def top_k(
+    setup: Setup, names: Sequence[str], data: str, users: int, singly: bool = False
+) -> list[Row]:
     """Race the top 10 of one 64-factor model."""
     train, _ = matrix_files(data, setup.folder)
     matrix, job = sparse.load_npz(train), AlsJob(64, 15, setup.threads, setup.device)

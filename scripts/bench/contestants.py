@@ -87,14 +87,22 @@ def _rusket(matrix: sparse.csr_matrix, job: AlsJob) -> Factors:
     import rusket
 
     model = rusket.ALS(
-        job.factors, REGULARIZATION, ALPHA, job.epochs, cg_iters=PEER_CG_STEPS, use_cholesky=job.exact, use_cuda=False
+        job.factors,
+        REGULARIZATION,
+        ALPHA,
+        job.epochs,
+        cg_iters=PEER_CG_STEPS,
+        use_cholesky=job.exact,
+        use_cuda=False,
     ).fit(matrix)
     return model.user_factors, model.item_factors
 
 
 def _irspack(matrix: sparse.csr_matrix, job: AlsJob) -> Factors:
+    import fastprogress.fastprogress
     import irspack
 
+    fastprogress.fastprogress.NO_BAR = True
     model = irspack.IALSRecommender(
         matrix * ALPHA,
         job.factors,

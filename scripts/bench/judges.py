@@ -27,7 +27,9 @@ class _Given(ra.Recommender):
         return ProductScorer(backend, self.users, self.items, lambda new: new @ self.items)
 
 
-def judge_als(train: sparse.csr_array, test: sparse.csr_array, factors: Factors) -> dict[str, float]:
+def judge_als(
+    train: sparse.csr_array, test: sparse.csr_array, factors: Factors
+) -> dict[str, float]:
     """Return the objective in float64, and NDCG on the held-out part."""
     users, items = (np.asarray(side, np.float64) for side in factors)
     loss = ((users.T @ users) * (items.T @ items)).sum()

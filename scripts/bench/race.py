@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +26,8 @@ class Setup:
     rounds: int = 1
     only: frozenset[str] = frozenset()
     """The contestants to run; all if empty."""
+    deadline: float | None = None
+    """On the clock of ``time.monotonic``."""
 
 
 @dataclass
@@ -54,10 +56,18 @@ def peak_mb() -> float | None:
     return int(status.read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def in_fresh_process(work: Callable[[], Result]) -> Result:
+def in_fresh_process(work: Callable[[], Result], deadline: float | None) -> Result:
     """Keep one library's threads, memory and GPU pool from touching another's."""
+    left = None if deadline is None else deadline - time.monotonic()
+    if left is not None and left <= 0:
+        raise TimeoutError("no time was left")
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work).result()
+        try:
+            return pool.submit(work).result(left)
+        except TimeoutError:
+            for child in active_children():
+                child.kill()
+            raise
 
 
 def race(
@@ -69,12 +79,14 @@ def race(
     """Return a row for each contestant, with its median time and that time over the first's."""
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[name] = str(setup.threads)
-    laps: dict[str, list[Lap]] = {name: [] for name in contestants if not setup.only or name in setup.only}
+    laps: dict[str, list[Lap]] = {
+        name: [] for name in contestants if not setup.only or name in setup.only
+    }
     failed = []
     for _ in range(setup.rounds):
         for name in list(laps):
             try:
-                laps[name].append(in_fresh_process(contestants[name]))
+                laps[name].append(in_fresh_process(contestants[name], setup.deadline))
             except Exception as error:  # A missing or crashing contestant must not lose the rest.
                 failed.append({"case": case, "contestant": name, "error": repr(error)})
                 del laps[name]
@@ -83,7 +95,9 @@ def race(
         seconds = statistics.median(run.seconds for run in runs)
         ratio = seconds / rows[0]["seconds"] if rows else 1.0
         row = {"case": case, "contestant": name, "seconds": seconds, "ratio": ratio}
-        rows.append({**row, **judge(runs[-1].output), "peak_mb": runs[-1].peak_mb, **runs[0].extras})
+        rows.append(
+            {**row, **judge(runs[-1].output), "peak_mb": runs[-1].peak_mb, **runs[0].extras}
+        )
     return rows + failed
 
 
@@ -111,6 +125,14 @@ def machine(setup: Setup) -> Row:
         "platform": platform.platform(),
         "python": sys.version.split()[0],
         "threads": setup.threads,
-        "blas": sorted({f"{pool['internal_api']} {pool.get('architecture')}" for pool in threadpool_info() if pool["user_api"] == "blas"}),
-        "versions": {one.name: one.version for one in distributions() if one.name.split("-")[0] in wanted},
+        "blas": sorted(
+            {
+                f"{pool['internal_api']} {pool.get('architecture')}"
+                for pool in threadpool_info()
+                if pool["user_api"] == "blas"
+            }
+        ),
+        "versions": {
+            one.name: one.version for one in distributions() if one.name.split("-")[0] in wanted
+        },
     }

@@ -6,5 +6,5 @@ from recsys_accel.backends.jax.backend import JaxBackend
 
 
 def open_backend(device: str | None, threads: int | None) -> JaxBackend:
-    """Open the backend. XLA chooses its own number of threads."""
-    return JaxBackend(jax.local_devices(backend=device)[0])
+    """Open the backend. ``threads`` programs run at once; XLA has threads of its own as well."""
+    return JaxBackend(jax.local_devices(backend=device)[0], threads)

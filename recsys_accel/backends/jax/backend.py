@@ -11,6 +11,7 @@ from recsys_accel.backends.contract import Array, Floats, Integers
 from recsys_accel.backends.jax import kernels
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
 from recsys_accel.backends.portable.least_squares import PaddedRows
+from recsys_accel.backends.threads import run_tasks, usable_cores
 
 
 def _pad(array: NDArray[Any], length: int, value: int = 0) -> NDArray[Any]:
@@ -30,10 +31,10 @@ class JaxBackend(ArrayBackend):
 
     name = "jax"
     xp = jnp
-    shape_cost = 400_000  # A third of a second of compiling, spread over a fit's epochs.
+    shape_cost = 700_000  # Half a second of compiling, spread over a fit's epochs.
 
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    def __init__(self, device: Any, threads: int | None) -> None:
+        self._device, self._threads = device, threads or usable_cores()
         on_cpu = device.platform == "cpu"
         self.device = "cpu" if on_cpu else "gpu"
         # A CPU wants batches that fit its cache; a GPU wants few, large ones.
@@ -69,10 +70,12 @@ class JaxBackend(ArrayBackend):
     def solve_buckets(
         self, prepared: Buckets, fixed: Array, spectrum: Array, current: Array
     ) -> tuple[Array, list[Array]]:
-        results = [
-            kernels.solve_bucket(bucket, fixed, spectrum, current, prepared.steps)
-            for bucket in prepared.parts
-        ]
+        def solve(bucket: PaddedRows) -> Any:
+            result = kernels.solve_bucket(bucket, fixed, spectrum, current, prepared.steps)
+            return jax.block_until_ready(result) if self.device == "cpu" else result  # type: ignore[no-untyped-call]
+
+        # XLA compiles a program, and on a CPU runs a scan of small batches, on about one core.
+        results = run_tasks(solve, prepared.parts, self._threads)
         rows = [bucket.rows for bucket in prepared.parts]
         table = kernels.collect(current, rows, [solutions for solutions, _ in results])
         return table, [objectives for _, objectives in results]

@@ -12,16 +12,18 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.contract import NOTHING, Backend, Floats, Lists, Mask, RowProblems, TopK
+from recsys_accel.backends.contract import Backend, Floats, Lists, Mask, RowProblems, TopK
+from recsys_accel.backends.numpy.blas import serial_blas
 from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
 from recsys_accel.backends.numpy.memory import aligned_zeros
 from recsys_accel.backends.numpy.simd import LANES, lanes_of
-from recsys_accel.backends.numpy.threads import run_tasks, serial_blas, usable_cores
 from recsys_accel.backends.numpy.top_k import GROUP, Catalogue, search
+from recsys_accel.backends.threads import run_tasks, usable_cores
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
 _TASK_ENTRIES = 1 << 15  # Entries in one task of `solve_rows`: a millisecond or so.
-_GATHERED_ROWS = 32  # Rows that the exact solver adds to its system at once.
+_HEAVY = 1000  # The largest weight bounds the condition number; past this, solve in float64.
+_GATHERED_ROWS = 48  # Rows that the exact solver adds to its system at once.
 _TASK_USERS = 32 * GROUP  # Users in one task of `top_k`; their vectors stay in the cache.
 
 
@@ -30,17 +32,18 @@ class _Rows:
     arrays: tuple[NDArray[Any], ...]
     steps: int | None
     tasks: list[tuple[int, int]]
+    heavy: bool
 
 
 def _frozen(array: NDArray[Any], dtype: type) -> NDArray[Any]:
     """Give an input one Numba type, whatever it came as: each other type compiles again."""
-    view = np.ascontiguousarray(array, dtype).view()
+    view: NDArray[Any] = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 
 
-def _blocks(table: Floats) -> list[Floats]:
-    return [table[first : first + _TABLE_ROWS] for first in range(0, len(table), _TABLE_ROWS)]
+def _blocks(table: Floats) -> list[slice]:
+    return [slice(first, first + _TABLE_ROWS) for first in range(0, len(table), _TABLE_ROWS)]
 
 
 class NumpyBackend(Backend):
@@ -74,18 +77,20 @@ class NumpyBackend(Backend):
         table[:, :columns] = factors
         return table
 
-    def gram(self, table: Floats) -> NDArray[np.float64]:
-        parts = run_tasks(lambda block: block.T @ block, _blocks(table), self.threads)
+    def gram(self, table: Floats, scales: Floats | None = None) -> NDArray[np.float64]:
+        def gram_of(rows: slice) -> NDArray[Any]:
+            block = table[rows] if scales is None else table[rows] * scales[rows, None]
+            return block.T @ block
+
+        parts = run_tasks(gram_of, _blocks(table), self.threads)
         return sum(parts, np.zeros(parts[0].shape))
 
-    def squared_norms(self, table: Floats) -> Floats:
-        return np.einsum("nk,nk->n", table, table)  # type: ignore[no-any-return]
-
     def rotate(self, table: Floats, basis: Floats) -> Floats:
-        def rotate_block(block: Floats) -> None:
+        def rotate_block(rows: slice) -> None:
+            block = table[rows, : len(basis)]
             block[:] = block @ basis
 
-        run_tasks(rotate_block, _blocks(table[:, : len(basis)]), self.threads)
+        run_tasks(rotate_block, _blocks(table), self.threads)
         return table
 
     def prepare_rows(self, problems: RowProblems, factors: int) -> _Rows:
@@ -97,10 +102,11 @@ class NumpyBackend(Backend):
             *(_frozen(one, np.float32) for one in numbers),
         )
         # In units of one entry's CG: a row costs a few more, and an exact solve far more.
-        entry, row = (1, 4) if problems.steps else (1 + factors // 16, factors**2 // 16)
+        entry, row = (1, 4) if problems.steps else (1 + factors // 32, factors**2 // 32)
         work = (entry * indptr + row * np.arange(len(indptr))) // _TASK_ENTRIES
         cuts = [0, *(np.flatnonzero(np.diff(work[:-1])) + 1).tolist(), len(indptr) - 1]
-        return _Rows(arrays, problems.steps, list(pairwise(cuts)))
+        heavy = not problems.steps and bool(problems.weights.max(initial=0) > _HEAVY)
+        return _Rows(arrays, problems.steps, list(pairwise(cuts)), heavy)
 
     def solve_rows(
         self, prepared: _Rows, fixed: Floats, spectrum: Floats, current: Floats
@@ -113,7 +119,8 @@ class NumpyBackend(Backend):
             arguments = (prepared.arrays, fixed, padded, current, *rows)
             if prepared.steps:
                 return solve_cg(*arguments, int(prepared.steps), lanes_of(width))
-            scratch = aligned_zeros((width + 1 + _GATHERED_ROWS, width), np.float64)
+            precision = np.float64 if prepared.heavy else np.float32
+            scratch = aligned_zeros((width + 1 + 2 * _GATHERED_ROWS, width), precision)
             return solve_exact(*arguments, scratch, lanes_of(width))
 
         return current, sum(run_tasks(solve, prepared.tasks, self.threads))
@@ -124,8 +131,8 @@ class NumpyBackend(Backend):
     def top_k(
         self, prepared: Catalogue, users: Floats, k: int, excluded: Lists, allowed: Mask | None
     ) -> TopK:
-        items = np.full((len(users), k), NOTHING, np.int32)
-        scores = np.full((len(users), k), -np.inf, np.float32)
+        items = np.empty((len(users), k), np.int32)
+        scores = np.empty((len(users), k), np.float32)
         catalogue = (prepared.panels, prepared.items, prepared.bounds, prepared.open_lanes(allowed))
         users, listed = _frozen(users, np.float32), _frozen(excluded.items, np.int32)
 

@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 
 from recsys_accel.backends.numpy.compiler import kernel
-from recsys_accel.backends.numpy.simd import LANES, ONE, load, prefetch, store, total, zeros
+from recsys_accel.backends.numpy.simd import (
+    LANES,
+    ONE,
+    from_lane,
+    load,
+    prefetch,
+    store,
+    total,
+    zeros,
+)
 from recsys_accel.backends.portable.least_squares import TINY
 
 # Offsets are unsigned, which spares Numba the test for negative indices.
 _AHEAD = np.uint64(16)  # Entries between a row's prefetch and its use.
 _CACHED = np.uint64(512)  # Up to this many gathered rows stay in the cache between passes.
+_TILE = 4  # Rows of a system that are updated at once.
 
 
 @kernel
@@ -87,70 +97,83 @@ def solve_exact(
     scratch: Any,
     lanes: Any,
 ) -> float:
-    """Solve the normal equations in float64, which raw play counts as weights need.
+    """Solve the normal equations, in the precision of ``scratch``.
 
-    ``scratch`` has ``width + 1`` rows for the system and its right side; the rest hold a batch
-    of gathered vectors.
+    Its first ``width + 1`` rows take the system and its right side, and the rest a batch of
+    gathered vectors, plain and weighted.
     """
     indptr, indices, weights, targets, ridge = problems
-    width = len(spectrum)
-    system, batch = scratch[: width + 1], scratch[width + 1 :]
-    right = system[width]
+    width, final = len(spectrum), len(indices) - 1
+    batch = (len(scratch) - width - 1) // 2
+    system, right = scratch[:width], scratch[width]
+    plain, weighted = scratch[width + 1 : -batch], scratch[-batch:]
     objective = 0.0
     for row in range(first, last):
         for i in range(width + 1):
-            store(system, i, zeros(lanes))
+            store(scratch, i, zeros(lanes))
         for i in range(width):
             system[i, i] = spectrum[i] + ridge[row]
-        for start in range(indptr[row], indptr[row + 1], len(batch)):
-            count = min(len(batch), indptr[row + 1] - start)
+        for start in range(indptr[row], indptr[row + 1], batch):
+            count = min(batch, indptr[row + 1] - start)
+            pulled = load(right, 0, lanes)
             for n in range(count):
-                store(batch, n, load(fixed, indices[start + n], lanes))
-                store(right, 0, load(right, 0, lanes) + targets[start + n] * load(batch, n, lanes))
-            _add_outer_products(system, batch, weights[start : start + count], width)
+                prefetch(fixed, indices[min(start + n + batch, final)], lanes)
+                store(plain, n, load(fixed, indices[start + n], lanes))
+                q = load(plain, n, lanes)
+                store(weighted, n, weights[start + n] * q)
+                pulled += targets[start + n] * q
+            store(right, 0, pulled)
+            for i in range(0, width, _TILE):
+                _add_product(system, i, weighted, plain, count, 1.0, lanes)
         objective -= _solve_in_place(system, right, lanes)
         store(out, row, load(right, 0, lanes))
     return objective
 
 
 @kernel
-def _add_outer_products(system: Any, batch: Any, weights: Any, width: int) -> None:
-    """Add ``batch.T @ diag(weights) @ batch`` to the upper triangle, in register-sized tiles."""
-    pieces = width // LANES
-    for i in range(0, width, 2):
-        for piece in range(i // LANES, pieces):
-            upper = load(system, i * pieces + piece, ONE)
-            lower = load(system, (i + 1) * pieces + piece, ONE)
-            for n in range(len(weights)):
-                q = load(batch, n * pieces + piece, ONE)
-                upper += (weights[n] * batch[n, np.uint64(i)]) * q
-                lower += (weights[n] * batch[n, np.uint64(i + 1)]) * q
-            store(system, i * pieces + piece, upper)
-            store(system, (i + 1) * pieces + piece, lower)
+def _add_product(
+    system: Any, top: int, left: Any, right: Any, count: int, sign: float, lanes: Any
+) -> None:
+    """Add ``sign * left[:count].T @ right[:count]`` to four rows of the upper triangle."""
+    pieces, i = len(lanes), np.uint64(top)
+    for piece in range(top // LANES, pieces):
+        at = top * pieces + piece
+        s0, s1 = sign * load(system, at, ONE), sign * load(system, at + pieces, ONE)
+        s2, s3 = (
+            sign * load(system, at + 2 * pieces, ONE),
+            sign * load(system, at + 3 * pieces, ONE),
+        )
+        for n in range(count):
+            q = load(right, n * pieces + piece, ONE)
+            s0 += left[n, i] * q
+            s1 += left[n, i + np.uint64(1)] * q
+            s2 += left[n, i + np.uint64(2)] * q
+            s3 += left[n, i + np.uint64(3)] * q
+        store(system, at, sign * s0)
+        store(system, at + pieces, sign * s1)
+        store(system, at + 2 * pieces, sign * s2)
+        store(system, at + 3 * pieces, sign * s3)
 
 
 @kernel
 def _solve_in_place(system: Any, right: Any, lanes: Any) -> float:
     """Replace ``right`` by the solution, by Cholesky's method, and return their product."""
-    width = len(right)
-    pieces = width // LANES
     product = 0.0
-    for i in range(width):
-        for piece in range(i // LANES, pieces):
-            part = load(system, i * pieces + piece, ONE)
-            for j in range(i):
-                part -= system[j, np.uint64(i)] * load(system, j * pieces + piece, ONE)
-            store(system, i * pieces + piece, part)
-        scale = 1.0 / np.sqrt(system[i, i])
-        for j in range(i):
-            system[i, j] = 0.0
-        factor = scale * load(system, i, lanes)
-        store(system, i, factor)
-        forward = right[i] * scale
-        store(right, 0, load(right, 0, lanes) - forward * factor)
-        right[i] = forward
-        product += forward * forward
-    for i in range(width - 1, -1, -1):
-        forward, right[i] = right[i], 0.0
-        right[i] = (forward - total(load(system, i, lanes) * load(right, 0, lanes))) / system[i, i]
+    for top in range(0, len(system), _TILE):
+        _add_product(system, top, system, system, top, -1.0, lanes)
+        for i in range(top, top + _TILE):
+            factor = load(system, i, lanes)
+            for j in range(top, i):
+                factor -= system[j, i] * load(system, j, lanes)
+            store(system, i, factor)
+            scale = 1 / np.sqrt(system[i, i])
+            factor = scale * from_lane(factor, i)
+            store(system, i, factor)
+            forward = right[i] * scale
+            store(right, 0, load(right, 0, lanes) - forward * factor)
+            right[i] = forward
+            product += forward * forward
+    for i in range(len(system) - 1, -1, -1):
+        later = total(from_lane(load(system, i, lanes), i + 1) * load(right, 0, lanes))
+        right[i] = (right[i] - later) / system[i, i]
     return product

@@ -134,6 +134,20 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def from_lane(_: Any, vector: Any, first: Any) -> Any:
+    """Return a vector with zeros in the lanes before ``first``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        numbers = args[0].type([float(lane) for lane in range(vector.count)])
+        kept = builder.fcmp_ordered(
+            ">=", numbers, _as_vector(context, builder, args[1], first, vector)
+        )
+        return builder.select(kept, args[0], args[0].type(None))
+
+    return vector(vector, first), build
+
+
+@intrinsic
 def reaching(_: Any, vector: Any, floor: Any) -> Any:
     """Return an integer whose bit ``n`` says that lane ``n`` is at least ``floor``."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.contract import Floats, Mask
+from recsys_accel.backends.contract import NOTHING, Floats, Mask
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import aligned_zeros
 from recsys_accel.backends.numpy.simd import LANES, ONE, load, reaching, store, zeros
@@ -59,7 +59,7 @@ def _bits(mask: Mask) -> NDArray[np.uint16]:
 
 @kernel
 def search(catalogue: Any, users: Any, excluded: Any, best: Any, scratch: Any) -> None:
-    """Fill ``best``, which starts as lists of ``NOTHING`` at minus infinity.
+    """Fill ``best`` with the lists of ``users``.
 
     Until the end, each user's list is a heap whose root is their worst item.
     """
@@ -69,6 +69,8 @@ def search(catalogue: Any, users: Any, excluded: Any, best: Any, scratch: Any) -
     count = len(users)
     for user in range(count):
         active[user] = user
+        for place in range(best_items.shape[1]):
+            best_items[user, place], best_scores[user, place] = NOTHING, -np.inf
         square = 0.0
         for factor in range(users.shape[1]):
             square += np.float64(users[user, factor]) ** 2

@@ -68,7 +68,9 @@ class ArrayBackend(Backend):
     def table(self, factors: Floats) -> Array:
         return self.to_device(np.array(factors, dtype=np.float32, order="C"))
 
-    def gram(self, table: Array) -> NDArray[np.float64]:
+    def gram(self, table: Array, scales: Floats | None = None) -> NDArray[np.float64]:
+        if scales is not None:
+            table = table * self.to_device(scales[:, None])
         return self.to_host(self.product(table.T, table)).astype(np.float64)
 
     def rotate(self, table: Array, basis: Floats) -> Array:

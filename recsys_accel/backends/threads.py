@@ -4,15 +4,10 @@ Numba's own ``parallel=True`` can abort after a fork or under concurrent callers
 Ctrl-C. Short tasks on threads that live for one call have none of these faults.
 """
 
-import contextlib
 import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any, TypeVar
-
-from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -53,30 +48,3 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
     for helper in running:
         helper.result()
     return results
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any caller needs that. The limit is the whole process's."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-        self._limit = contextlib.ExitStack()
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._callers:
-                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-            self._callers += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._limit.close()
-
-
-_libraries = cache(ThreadpoolController)
-serial_blas = _SerialBlas()

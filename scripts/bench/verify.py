@@ -1,0 +1,112 @@
+"""Checks of every kernel and model on one backend, at sizes that fill a device.
+
+Each check returns its largest error, relative to the size of the right answer.
+"""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recsys_accel as ra
+from bench.race import Row, timed
+from recsys_accel.backends import Backend, get_backend
+from recsys_accel.models.histories import lists_of
+from tests import reference
+
+TOLERANCE = 1e-4
+"""Ten-bit products, a GPU's default in JAX, err by several times this."""
+
+
+def _error(found: Any, right: Any) -> float:
+    return float(np.abs(found - right).max() / np.abs(right).max())
+
+
+def _vectors(rows: int, factors: int = 50) -> Any:
+    return np.random.default_rng(rows).normal(size=(rows, factors)).astype(np.float32)
+
+
+def _gram(backend: Backend, rows: int) -> float:
+    table = _vectors(rows)
+    return _error(backend.gram(backend.table(table))[:50, :50], table.T.astype(float) @ table)
+
+
+def _rotate(backend: Backend, rows: int) -> float:
+    table, basis = _vectors(rows), _vectors(50)
+    turned = backend.to_host(backend.rotate(backend.table(table), basis))
+    return _error(turned[:, :50], table.astype(float) @ basis)
+
+
+def _solve_rows(steps: int | None, backend: Backend, rows: int) -> float:
+    problems = reference.random_problems(rows // 10, rows, steps, longest=rows // 2)
+    fixed, start, spectrum = (
+        _vectors(rows),
+        _vectors(rows // 10),
+        np.linspace(20, 90, 50, dtype="f4"),
+    )
+    solved, objective = backend.solve_rows(
+        backend.prepare_rows(problems, 50), backend.table(fixed), spectrum, backend.table(start)
+    )
+    right, right_objective = reference.solve_rows(problems, fixed, spectrum, start)
+    return max(_error(backend.to_host(solved)[:, :50], right), _error(objective, right_objective))
+
+
+def _top_k(backend: Backend, rows: int) -> float:
+    """Use small whole numbers, whose products are exact, so that ties must break alike."""
+    users, items = np.rint(_vectors(300)), np.rint(_vectors(rows))
+    seen, allowed = reference.random_matrix(300, rows, 0.02), np.arange(rows) % 7 > 0
+    found = backend.top_k(
+        backend.prepare_items(items), users, 20, lists_of(seen).take(slice(-1)), allowed
+    )
+    right = reference.top_k(users.astype(float) @ items.T, 20, (seen.toarray() == 0) & allowed)
+    return float((found.items != right).mean())
+
+
+def _model(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> float:
+    """Fit, serve, fold in, and open on the CPU, beside the ``numpy`` backend."""
+    data = ra.datasets.generate(rows // 2, rows // 5, rows * 10)
+    model = make(backend=backend.name, device=backend.device, progress=False).fit(data)
+    on_cpu = make(backend="numpy", progress=False).fit(data)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder) / "model")
+        opened = ra.load(Path(folder) / "model")
+    return max(
+        max(
+            _error(one.recommend().score, on_cpu.recommend().score),
+            _error(one.recommend_for([1, 2, 3]).score, on_cpu.recommend_for([1, 2, 3]).score),
+        )
+        for one in (model, opened)
+    )
+
+
+CHECKS: dict[str, Callable[[Backend, int], float]] = {
+    "gram": _gram,
+    "rotate": _rotate,
+    "solve_rows, cg": partial(_solve_rows, 2),
+    "solve_rows, exact": partial(_solve_rows, None),
+    "top_k": _top_k,
+    "Popular": partial(_model, ra.Popular),
+    "ImplicitALS, cg": partial(_model, partial(ra.ImplicitALS, epochs=3)),
+    "ImplicitALS, exact": partial(_model, partial(ra.ImplicitALS, epochs=3, solver="exact")),
+}
+
+
+def verify(name: str, device: str, rows: int) -> list[Row]:
+    """Run every check. One that raises has failed, and loses no other."""
+    backend, results = get_backend(name, device), []
+    for check, run in CHECKS.items():
+        row: Row = {"case": f"Checks: {backend.describe()}", "check": check}
+        try:
+            seconds, error = timed(partial(run, backend, rows))
+            row |= {
+                "passed": error <= TOLERANCE,
+                "relative_error": f"{error:.1e}",
+                "seconds": seconds,
+            }
+        except Exception as failure:
+            row |= {"passed": False, "error": repr(failure)}
+        results.append(row)
+    return results

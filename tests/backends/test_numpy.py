@@ -1,0 +1,130 @@
+"""Threads, interrupts, caches and offsets of the compiled backend."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numba.core import caching
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info
+
+import recsys_accel as ra
+from recsys_accel.backends import get_backend
+from recsys_accel.backends.contract import RowProblems
+from recsys_accel.backends.numpy.compiler import kernel
+from recsys_accel.backends.threads import run_tasks
+from tests.conftest import run_python
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or sparse files")
+
+
+def fitted_factors(threads=2):
+    return (
+        ra.ImplicitALS(8, 2, threads=threads)
+        .fit(ra.datasets.generate(5000, 300, 90_000))
+        .user_factors_
+    )
+
+
+def test_the_number_of_threads_changes_nothing():
+    assert_array_equal(fitted_factors(1), fitted_factors(3))
+
+
+def test_concurrent_fits_agree_and_give_blas_its_threads_back():
+    right, before = fitted_factors(), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        for factors in pool.map(fitted_factors, [2] * 4):
+            assert_array_equal(factors, right)
+    assert threadpool_info() == before
+
+
+@posix_only
+def test_a_forked_worker_can_fit():
+    code = """
+import multiprocessing, recsys_accel as ra
+def fit(_):
+    return ra.ImplicitALS(8, 2, threads=2).fit(ra.datasets.load()).history_["loss"]
+with_threads = fit(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(fit, [0]).get(100) == with_threads)
+"""
+    assert run_python(code) == "True"
+
+
+def test_an_interrupt_drops_the_waiting_tasks():
+    started = []
+
+    def work(task):
+        started.append(task)
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(work, range(1000), threads=3)
+    assert len(started) < 500
+
+
+def test_a_helper_thread_s_error_reaches_the_caller():
+    def work(task):
+        time.sleep(0.01)
+        return 1 / (threading.current_thread() is threading.main_thread())
+
+    with pytest.raises(ZeroDivisionError):
+        run_tasks(work, range(50), threads=2)
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["numpy", "jax"])
+def test_ctrl_c_ends_an_endless_fit(name):
+    code = f"""
+import signal, recsys_accel as ra
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model = ra.ImplicitALS(8, 10**9, backend={name!r}, progress=True)
+try:
+    model.fit(ra.datasets.load())
+except KeyboardInterrupt:
+    print("stopped", hasattr(model, "user_ids_"))
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as process:
+        try:
+            next(line for line in process.stderr if "loss" in line)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[0].strip() == "stopped False"
+        finally:
+            process.kill()
+
+
+def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
+    def refuse(self):
+        raise PermissionError
+
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    compiled = kernel(lambda number: np.isnan(number))
+    assert compiled.stats.cache_path is None
+    assert compiled(np.nan)  # Full fast maths would say no.
+
+
+@posix_only
+@pytest.mark.parametrize("steps", [1, None])
+def test_offsets_past_two_to_the_31(tmp_path, steps):
+    rows = 2**31 // 16 + 5
+    fixed = np.asarray(np.memmap(tmp_path / "sparse", np.float32, "w+", shape=(rows, 16)))
+    fixed[-1, 0] = 2
+    one, backend = np.ones(1, np.float32), get_backend("numpy")
+    problems = RowProblems(np.array([0, 1]), np.array([rows - 1]), one, one, 0 * one, steps)
+    solved, _ = backend.solve_rows(
+        backend.prepare_rows(problems, 16),
+        fixed,
+        np.ones(16, "f4"),
+        backend.table(np.zeros((1, 16))),
+    )
+    (tmp_path / "sparse").unlink()
+    assert_allclose(solved[0, 0], 2 / (1 + 4), rtol=1e-6)

@@ -1,0 +1,93 @@
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import recsys_accel as ra
+from recsys_accel.backends import BACKENDS, get_backend
+from recsys_accel.cli import main
+from tests import cupy_stand_in
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Leave CuPy some of a GPU.
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parents[1]
+
+
+@cache
+def has_gpu():
+    try:
+        get_backend("cupy")
+    except ra.BackendError:
+        return False
+    return True
+
+
+@pytest.fixture
+def any_cupy(monkeypatch):
+    """Make ``backend="cupy"`` work: on the GPU if there is one, else on the stand-in."""
+    if not has_gpu():
+        monkeypatch.setattr(
+            "recsys_accel.backends.cupy.import_module", lambda _: cupy_stand_in.cupy
+        )
+
+
+@pytest.fixture(params=list(BACKENDS))
+def backend(request, any_cupy):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("RECSYS_ACCEL_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("RECSYS_ACCEL_TEST_DATA does not name the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(content, name="log.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+def run_python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def log_of(*events, columns=("user", "item", "value", "time")):
+    return ra.Interactions.from_frame(
+        dict(zip(columns, map(list, zip(*events, strict=True)), strict=False))
+    )
+
+
+def events_of(data):
+    return list(data.to_pandas().itertuples(index=False, name=None))
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command, and return what it printed. Any exception but an exit fails the test."""
+
+    def run_command(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return run_command

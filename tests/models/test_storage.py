@@ -1,0 +1,119 @@
+import os
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import recsys_accel as ra
+from recsys_accel.models import storage
+from tests.conftest import events_of, log_of
+
+SAVED = Path(__file__).with_name("saved")
+
+
+@pytest.fixture
+def path(tmp_path):
+    ra.Popular().fit(log_of((1, "a"), (2, "b"))).save(tmp_path / "shop.model")
+    return tmp_path / "shop.model"
+
+
+def test_the_whole_log_survives(tmp_path):
+    data = log_of(
+        (2**53 + 1, "007", 1.1, "2020-01-02 03:04:05.678", 'Ünï\0\n"code'),
+        (2**53, "7", 2.0, None, None),
+        columns=("user", "item", "value", "time", "title"),
+    )
+    ra.ImplicitALS(np.int64(2), alpha=np.float32(2)).fit(data).save(tmp_path / "model")
+    opened = ra.load(tmp_path / "model")
+    assert opened.server_.data.to_pandas().equals(data.to_pandas())
+    assert (opened.factors, opened.alpha) == (2, 2.0)
+    assert opened.recommend(2**53).item.tolist() == ["007"]
+
+
+def test_version_1_files_open(backend):
+    """These files are never written again: they stand for what users have saved."""
+    als, popular = (ra.load(SAVED / f"{name}-v1.model", backend) for name in ("als", "popular"))
+    assert (als.factors, als.confidence, len(als.history_["loss"])) == (2, "linear", 5)
+    assert events_of(als.server_.data)[0] == ("ann", 10, 2.0, np.datetime64("2024-01-05"), "Tea")
+    found = als.recommend("cy", k=2)
+    assert found.title.tolist() == ["Jam", "Oats"]
+    assert_allclose(found.score, [0.546, 0.3648], atol=1e-4)
+    assert_allclose(als.recommend_for([10], k=2).score, [0.546, 0.3648], atol=1e-4)
+    assert popular.predict("ann", [10, 20, 30]).tolist() == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: content[:-3], "truncated"),
+        (lambda content: b"", "truncated"),
+        (lambda content: pickle.dumps({"a": 1}), "not a model file"),
+        (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
+        (lambda content: content.replace(b'seed\\": 0', b'seed\\": 1'), "checksum"),
+    ],
+)
+def test_damaged_files_are_refused_by_name(path, damage, cause):
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ra.ModelFileError, match=rf"shop\.model.*{cause}"):
+        ra.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"version": "2"}, "newer"), ({"format": "pt"}, "not a recsys")]
+)
+def test_newer_and_foreign_files(path, change, cause):
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    save_file(load_file(path), path.with_name("other"), metadata | change)
+    with pytest.raises(ra.ModelFileError, match=cause):
+        ra.load(path.with_name("other"))
+
+
+def test_a_class_is_never_imported_from_its_name(path):
+    storage.write(replace(storage.read(path), model="antigravity.Fly"), path)
+    with pytest.raises(ra.ModelFileError, match=r"'antigravity\.Fly', which is not known"):
+        ra.load(path)
+
+
+def test_codes_out_of_range_never_reach_a_kernel(path):
+    fitted = storage.read(path)
+    storage.write(
+        replace(fitted, data=replace(fitted.data, item_codes=np.array([0, 2], "i4"))), path
+    )
+    with pytest.raises(ra.ModelFileError, match="items that it does not hold"):
+        ra.load(path)
+
+
+def test_missing_places(path):
+    with pytest.raises(FileNotFoundError, match="nothing"):
+        ra.load(path.with_name("nothing"))
+    with pytest.raises(FileNotFoundError, match="folder"):
+        ra.load(path).save(path.parent / "no" / "model")
+    with pytest.raises(ra.SettingError, match="folder"):
+        ra.load(path).save(path.parent)
+
+
+def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
+    def half_write(tensors, draft, metadata):
+        draft.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    before = path.read_bytes()
+    monkeypatch.setattr("safetensors.numpy.save_file", half_write)
+    with pytest.raises(KeyboardInterrupt):
+        ra.load(path).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_permissions_are_the_usual_ones_or_the_old_file_s(path, write):
+    assert path.stat().st_mode == write("").stat().st_mode
+    path.chmod(0o640)
+    ra.load(path).save(path)
+    assert path.stat().st_mode & 0o777 == 0o640

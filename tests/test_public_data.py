@@ -1,0 +1,70 @@
+"""Figures on public data sets. They skip without ``RECSYS_ACCEL_TEST_DATA``."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import recsys_accel as ra
+
+
+@pytest.mark.parametrize(
+    ("file", "user", "rows", "least"),
+    [
+        ("lastfm-2k/user_artists.dat", 2, 92_834, 0.22),
+        ("online-retail/orders.csv.gz", 17850, 103_523, 0.18),
+        ("ml-100k/u.data", 196, 100_000, 0.36),
+        ("ml-latest-small/ratings.csv", 1, 100_836, 0.24),
+    ],
+)
+def test_from_the_raw_file_to_recommendations(run, public_data, tmp_path, file, user, rows, least):
+    report = json.loads(
+        run("evaluate", public_data / file, "--model", "als", "--model", "popular", "--json").out
+    )
+    als, popular = (result["metrics"]["ndcg@10"] for result in report["results"])
+    assert report["rows"] == rows
+    assert als > max(least, 1.3 * popular)
+
+    run("train", public_data / file, "--output", tmp_path / "model")
+    found = json.loads(run("recommend", tmp_path / "model", "--user", user, "--json").out)
+    log = ra.load(tmp_path / "model").server_.data.to_pandas()
+    assert [row["user"] for row in found] == [user] * 10
+    assert {row["item"] for row in found} <= set(log["item"]) - set(
+        log["item"][log["user"] == user]
+    )
+
+
+def test_the_figures_of_rendle_et_al_on_ml_1m(public_data):
+    train = ra.read(public_data / "ml-1m-ncf/train.rating.gz").binarize()
+    with gzip.open(public_data / "ml-1m-ncf/test.negative.gz", "rt") as file:
+        lines = np.array(
+            [line.translate(str.maketrans("(,)", "   ")).split() for line in file], int
+        )
+    test = {"user": lines[:, 0], "item": lines[:, 1]}
+    candidates = ra.Interactions.from_frame(
+        {"user": lines[:, 0].repeat(100), "item": lines[:, 1:].ravel()}
+    )
+    model = ra.ImplicitALS(64, 12, 0.0091, alpha=10 / 3, confidence="linear", frequency_scaling=1)
+    scores = ra.evaluate(model.fit(train), test, ["hit_rate@10", "ndcg@10"], candidates=candidates)
+    print(scores)
+    assert scores.counts["scored_users"] == 6040
+    assert scores["hit_rate@10"] == pytest.approx(0.722, abs=0.005)
+    assert scores["ndcg@10"] == pytest.approx(0.445, abs=0.007)
+
+
+def test_defaults_beat_popular_on_gowalla(public_data):
+    parts = []
+    for name in ("train", "test"):
+        with gzip.open(public_data / f"gowalla/{name}.txt.gz", "rt") as file:
+            pairs = np.array(
+                [(row[0], item) for row in map(str.split, file) for item in row[1:]], int
+            )
+        parts.append(sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T))))
+    als, popular = (
+        ra.evaluate(model.fit(parts[0]), parts[1], "ndcg@20")
+        for model in (ra.ImplicitALS(), ra.Popular())
+    )
+    print(als, popular)
+    assert als["ndcg@20"] > 3 * popular["ndcg@20"]

@@ -1,0 +1,41 @@
+"""The benchmark and the GPU check still run. Their times are not judged here."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import recsys_accel as ra
+from tests.conftest import ROOT, has_gpu
+
+
+def rows_of(script, *arguments, folder, status=0):
+    command = [sys.executable, ROOT / "scripts" / script, *arguments, "--json", folder / "out.json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return json.loads((folder / "out.json").read_bytes())["rows"]
+
+
+def test_benchmark(tmp_path):
+    fit, top = rows_of(
+        "benchmark.py", "als-small", "top-small", "--only", "ours-numpy", folder=tmp_path
+    )
+    assert 0 < fit["loss"] < 0.5 * 5 * 90_000  # Factors of zero would lose all the confidence.
+    assert top["same_lists"] > 0.995
+
+
+def test_the_gpu_check_covers_every_model_and_passes_its_rehearsal(tmp_path):
+    rows = rows_of("check_gpu.py", "--rehearse", folder=tmp_path)
+    passed = {row["check"].split(",")[0] for row in rows if row.get("passed")}
+    models = {one.__name__ for one in ra.Recommender.__subclasses__() if one.__name__ in ra.__all__}
+    assert models <= passed
+    losses = {row["contestant"]: row["loss"] for row in rows if "loss" in row}
+    assert losses["ours-jax"] == pytest.approx(losses["ours-numpy"], rel=1e-4)
+
+
+def test_the_gpu_check_fails_without_a_gpu(tmp_path):
+    if has_gpu():
+        pytest.skip("there is a GPU")
+    rows = rows_of("check_gpu.py", folder=tmp_path, status=1)
+    assert ["not available on a GPU" in row["error"] for row in rows] == [True, True]
