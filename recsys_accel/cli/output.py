@@ -1,11 +1,11 @@
 """Where a command's messages and results go."""
 
-import csv
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from recsys_accel.errors import SettingError
 from recsys_accel.files import check_writable, replacing
@@ -14,8 +14,7 @@ from recsys_accel.tables import format_cell
 
 FORMATS = (".csv", ".json", ".parquet")
 
-_FORMULA = re.compile(r"\s*[-=+@](?!\d+$)|[\t\r]")
-_BLOCK_ROWS = 1 << 16
+_FORMULA = r"^(\s*[=@]|\s*[-+]\d*\D|[\t\r])"  # A signed whole number is harmless.
 
 
 def say(message: str) -> None:
@@ -33,35 +32,28 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
 def write_recommendations(found: Recommendations, path: Path) -> None:
     """Write a file in the format that its ending names."""
-    ending = path.suffix.lower()
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
+    ending, columns = path.suffix.lower(), found.columns(titles=True)
+    if found.user.dtype.kind == "O":  # Unknown users can be text among integer ids.
+        columns["user"] = np.frompyfunc(str, 1, 1)(found.user)
     with replacing(path) as draft:
-        if ending == ".parquet":
-            import pyarrow as pa
-            from pyarrow import parquet
-
-            parquet.write_table(pa.table(found.columns(titles=True)), draft)
-        elif ending == ".json":
+        if ending == ".json":
             draft.write_text(json.dumps(found.to_records(titles=True)), encoding="utf-8")
+        elif ending == ".parquet":
+            parquet.write_table(pa.table(columns), draft)
         else:
-            _write_csv(found, draft)
+            table = pa.table({name: _inert(pa.array(one)) for name, one in columns.items()})
+            with draft.open("wb") as file:
+                file.write(",".join(columns).encode() + b"\n")
+                csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
 
-def _write_csv(found: Recommendations, path: Path) -> None:
-    columns = found.columns(titles=True)
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        for first in range(0, len(found), _BLOCK_ROWS):
-            block = (_cells(column[first : first + _BLOCK_ROWS]) for column in columns.values())
-            writer.writerows(zip(*block, strict=True))
+def _inert(column: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    import pyarrow.compute as pc
 
-
-def _cells(column: Any) -> Any:
-    """Prepare a column. An apostrophe keeps a spreadsheet from running text as a formula."""
-    cells = column.tolist()
-    if column.dtype.kind == "f":
-        return [f"{cell:.8g}" for cell in cells]
-    if column.dtype.kind != "O":
-        return cells
-    risky = {cell for cell in set(cells) if isinstance(cell, str) and _FORMULA.match(cell)}
-    return [f"'{cell}" if cell in risky else cell for cell in cells] if risky else cells
+    if column.type != "string":
+        return column
+    return pc.replace_substring_regex(column, _FORMULA, r"'\0", max_replacements=1)

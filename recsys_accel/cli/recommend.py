@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -48,7 +48,7 @@ def recommend(
     data = model.server_.data
     say(f"Model: {type(model).__name__} on {model.backend_} ({model.device_})")
     found = model.recommend(
-        [data.users.respell(one) for one in user] if user else None,
+        _typed(user, data.users) if user else None,
         k,
         exclude_seen=not include_seen,
         candidates=_read_filter(candidates_file, data.items, encoding),
@@ -66,6 +66,11 @@ def recommend(
         )
 
 
+def _typed(texts: list[str], index: IdIndex) -> list[Any]:
+    """Give ids from the command line, or from a file, the model's type."""
+    return [index.respell(text) for text in texts]
+
+
 def _read_filter(path: Path | None, items: IdIndex, encoding: str) -> ItemFilter:
     if path is None:
         return None
@@ -77,7 +82,7 @@ def _read_filter(path: Path | None, items: IdIndex, encoding: str) -> ItemFilter
         known, total = (items.match(log.item_ids) >= 0).sum(), len(log.items)
         say(f"{path}: items for {len(log.users):,} users; the model knows {known:,} of {total:,}")
         return log
-    ids = [items.respell(one) for one in ids]
+    ids = _typed(ids, items)
     say(
         f"{path}: items for everyone; the model knows {(items.find(ids) >= 0).sum():,} of "
         f"{len(ids):,}"

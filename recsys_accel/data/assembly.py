@@ -3,7 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +74,21 @@ def assemble(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
 
 
 def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Interactions:
+    readers: dict[str, Callable[[pa.Array], Any]] = {
+        "user": partial(read_ids, role="user", from_text=raw.from_text),
+        "item": partial(read_ids, role="item", from_text=raw.from_text),
+        "value": partial(read_numbers, role="value", decimal=decimal, usual=raw.decimal),
+        "weight": partial(read_numbers, role="weight", decimal=decimal, usual=raw.decimal),
+        "time": partial(read_times, time_format=time_format),
+        "title": lambda column: distinct(column.cast(pa.large_string())),
+    }
     roles = raw.table.column_names
-    ids = {
-        role: read_ids(raw.column(role), role, from_text=raw.from_text) for role in ("user", "item")
-    }
-    numbers = {
-        role: read_numbers(raw.column(role), role, decimal, raw.decimal)
-        for role in ("value", "weight")
-        if role in roles
-    }
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow works without the GIL.
+        read = dict(
+            zip(roles, pool.map(lambda role: readers[role](raw.column(role)), roles), strict=True)
+        )
+    ids = {role: read[role] for role in ("user", "item")}
+    numbers = {role: read[role] for role in ("value", "weight") if role in read}
     complete = _complete_rows(ids, numbers, raw)
     ids = {
         role: (drop_markers(cells, codes[complete]), codes) for role, (cells, codes) in ids.items()
@@ -101,8 +109,8 @@ def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
         item_codes,
         values=numbers["value"][rows] if "value" in roles else None,
         weights=numbers["weight"][rows] if "weight" in roles else None,
-        times=read_times(raw.column("time"), time_format)[rows] if "time" in roles else None,
-        titles=_titles(raw.column("title"), rows, item_codes, len(items))
+        times=read["time"][rows] if "time" in roles else None,
+        titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in roles
         else None,
         source=Source(raw.columns, left_out=int((~complete).sum())),
@@ -127,10 +135,13 @@ def _complete_rows(
 
 
 def _titles(
-    column: pa.Array, rows: slice | NDArray[np.bool_], item_codes: NDArray[np.int32], items: int
+    cells: list[Any],
+    codes: NDArray[np.int32],
+    rows: slice | NDArray[np.bool_],
+    item_codes: NDArray[np.int32],
+    items: int,
 ) -> NDArray[np.object_]:
     """Give each item the first title that stands beside it."""
-    cells, codes = distinct(column.cast(pa.large_string()))
     texts = np.array([tidy(cell) for cell in cells], dtype=object)
     codes = codes[rows]
     titled = np.flatnonzero(texts.astype(bool)[codes])

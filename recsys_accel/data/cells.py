@@ -108,14 +108,18 @@ def index_ids(
     ids = [cells[at] for at in used.tolist()]
     if from_text:
         ids = _as_integers(ids) or ids
-    if isinstance(ids[0], str):
-        ordered = np.array(sorted(set(ids)), dtype=object)
-    else:
-        ordered = np.unique(np.array(ids, dtype=np.int64 if max(ids) < 2**63 else np.uint64))
-    index = IdIndex(ordered, role)
     positions = np.full(len(cells), ABSENT, dtype=np.int32)
-    positions[used] = index.find(ids)
-    return index, positions[codes]
+    if isinstance(ids[0], str):
+        order = np.array(
+            sorted(range(len(ids)), key=ids.__getitem__)
+        )  # NumPy sorts objects slowly.
+        ordered = np.array(ids, dtype=object)[order]
+        is_new = np.append(True, ordered[1:] != ordered[:-1])
+        ordered, positions[used[order]] = ordered[is_new], is_new.cumsum() - 1
+    else:
+        kind = np.int64 if max(ids) < 2**63 else np.uint64
+        ordered, positions[used] = np.unique(np.array(ids, dtype=kind), return_inverse=True)
+    return IdIndex(ordered, role), positions[codes]
 
 
 def _as_integers(texts: list[str]) -> list[Any] | None:

@@ -1,5 +1,6 @@
 """Cutting a text file into cells. Arrow does the parsing."""
 
+import codecs
 import csv
 import io
 import re
@@ -49,7 +50,8 @@ class TextFile:
             )
         try:
             with pa.input_stream(path) as stream:
-                text = stream.read().decode(encoding)
+                raw = stream.read()
+            text = raw.decode(encoding)
         except UnicodeError as error:
             raise DataError(
                 f"{path} is not {encoding} text ({error}). Give its encoding with encoding=, "
@@ -62,12 +64,12 @@ class TextFile:
             ) from None
         except OSError as error:
             raise DataError(f"Cannot read {path}: {error}") from None
-        text = text.removeprefix("\ufeff")
-        self.head = [
-            line.rstrip("\n") for line in islice(io.StringIO(text[:_HEAD_BYTES], None), _HEAD_LINES)
-        ]
+        if codecs.lookup(encoding).name != "utf-8":
+            raw = text.encode()
+        self.data = raw.removeprefix(codecs.BOM_UTF8)
+        text = text[:_HEAD_BYTES].removeprefix("\ufeff")
+        self.head = [line.rstrip("\n") for line in islice(io.StringIO(text, None), _HEAD_LINES)]
         """The first lines."""
-        self.data = text.encode()
         if not any(line.strip() for line in self.head):
             raise DataError(f"{path} is empty.")
         if "\0" in self.head[0]:

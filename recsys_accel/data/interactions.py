@@ -172,9 +172,11 @@ class Interactions:
         offsets = np.int32 if len(codes) < 2**31 else np.int64
         return sparse.csr_array((amounts, codes, starts.astype(offsets)), shape)
 
-    def pair_keys(self) -> NDArray[np.int64]:
-        """Return a number for each event that is the same for the same user and item."""
-        return self.user_codes.astype(np.int64) * len(self.items) + self.item_codes
+    def pairs(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+        """Number the distinct pairs in the matrix's order. Return their users, and each event's."""
+        keys = self.user_codes.astype(np.int64) << 32 | self.item_codes
+        keys, numbers = np.unique(keys, return_inverse=True)
+        return keys >> 32, numbers
 
     def take(self, rows: NDArray[Any]) -> "Interactions":
         """Return some events, by mask or position, under only the ids that they use."""
@@ -203,8 +205,9 @@ class Interactions:
         if min_value is not None:
             reached = self._reaches(min_value)
             if keep_seen and not reached.all():
-                keys = self.pair_keys()
-                data = replace(data, also_seen=self.take(~np.isin(keys, keys[reached])))
+                users, pair = self.pairs()
+                kept = np.bincount(pair[reached], minlength=len(users)) > 0
+                data = replace(data, also_seen=self.take(~kept[pair]))
             data = data.take(reached)
         if min_user_count is None and min_item_count is None:
             return data
@@ -220,12 +223,14 @@ class Interactions:
         pairs = self.matrix().tocoo()
         liked, times = pairs.data > 0, None
         if min_value is not None or self.times is not None:
-            _, pair = np.unique(self.pair_keys(), return_inverse=True)
+            _, pair = self.pairs()
             if min_value is not None:
                 liked &= np.bincount(pair[self._reaches(min_value)], minlength=len(liked)) > 0
             if self.times is not None:
                 times = np.full(len(liked), "NaT", self.times.dtype)
-                np.fmin.at(times, pair, self.times)
+                times[pair] = self.times
+                repeated = (np.bincount(pair) > 1)[pair]  # `at` is slow on dates.
+                np.fmin.at(times, pair[repeated], self.times[repeated])
         return replace(
             self,
             user_codes=pairs.row.astype(np.int32),

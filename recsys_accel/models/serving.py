@@ -67,8 +67,9 @@ class Server:
         if users is None:
             return Audience(index.ids, np.arange(len(index)), self._histories, trained=True)
         rows = index.find(users := as_list(users), required=unknown == "error")
-        complete = unknown == "error" or (rows != ABSENT).all()
-        ids = index.ids[rows] if complete else np.array(users, dtype=object)
+        ids = index.ids[rows]
+        if unknown == "fallback" and (rows == ABSENT).any():
+            ids = np.array(users, dtype=object)
         return Audience(ids, rows, self._histories, trained=True)
 
     def new_users(self, history: Any) -> Audience:
