@@ -26,6 +26,10 @@ def check_output(output: Path, *inputs: Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or that is an input."""
     target = check_writable(output)
     for source in (path.expanduser() for path in inputs if path is not None):
+        if source.resolve() in target.parents:
+            raise SettingError(
+                f"--output {output} is in the input folder, where it would be read as data."
+            )
         if target.exists() and source.exists() and target.samefile(source):
             raise SettingError(f"--output {output} is also an input, and would be overwritten.")
 
@@ -56,4 +60,12 @@ def _inert(column: Any) -> Any:
 
     if column.type != "string":
         return column
-    return pc.replace_substring_regex(column, _FORMULA, r"'\0", max_replacements=1)
+    encoded = column.dictionary_encode()
+    texts = pc.replace_substring_regex(encoded.dictionary, _FORMULA, r"'\0", max_replacements=1)
+    if texts.equals(encoded.dictionary):
+        return column
+    say(
+        "Note: text that starts like a formula has an apostrophe before it. "
+        "JSON and Parquet need none."
+    )
+    return texts.take(encoded.indices)

@@ -75,10 +75,14 @@ def _read_filter(path: Path | None, items: IdIndex, encoding: str) -> ItemFilter
     if path is None:
         return None
     from recsys_accel.data.catalogues import read_item_list
+    from recsys_accel.data.sources import NoRowsError
 
     ids = read_item_list(path.expanduser(), encoding)
     if ids is None:
-        log = read(path, value=False, time=False, title=False, encoding=encoding)
+        try:
+            log = read(path, value=False, time=False, title=False, encoding=encoding)
+        except NoRowsError:
+            return []
         known, total = (items.match(log.item_ids) >= 0).sum(), len(log.items)
         say(f"{path}: items for {len(log.users):,} users; the model knows {known:,} of {total:,}")
         return log

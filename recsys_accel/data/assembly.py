@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from recsys_accel.checks import check_choice
 from recsys_accel.data.cells import (
     CellError,
+    as_text,
     distinct,
     drop_markers,
     index_ids,
@@ -46,6 +47,12 @@ class RawLog:
     def column(self, role: str) -> pa.Array:
         """Return a role's cells as one plain array."""
         column = self.table[role]
+        if isinstance(column.type, pa.BaseExtensionType):  # UUIDs and pandas's periods.
+            if role not in ("user", "item"):
+                raise DataError(
+                    f"The {role} column holds {column.type}. Convert it to a plain type."
+                )
+            return pa.array([None if one is None else as_text(one) for one in column.to_pylist()])
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
         if column.type in (pa.string(), pa.string_view(), pa.null()):

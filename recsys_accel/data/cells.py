@@ -53,6 +53,13 @@ def distinct(column: pa.Array) -> tuple[list[Any], NDArray[np.int32]]:
     )
 
 
+def as_text(cell: Any) -> str:
+    """Spell an id of any type. Bytes stay distinct, and a whole float is its integer."""
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "backslashreplace")
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
 def tidy(cell: str | None) -> str | None:
     """Strip a cell of spaces around it, and of quotes that those hid from the parser."""
     if cell is None:
@@ -60,7 +67,18 @@ def tidy(cell: str | None) -> str | None:
     bare = cell.strip()
     if cell[:1] == " " and len(bare) > 1 and bare[0] == bare[-1] == '"':
         bare = bare[1:-1].strip()
+    if bare[:1] == "'" and bare[1:2] in tuple("=+-@"):  # How formulas are kept as text.
+        return bare[1:]
     return bare or None
+
+
+def without_point_zero(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Undo pandas's ``17850.0``, if every id in a file's column is written so."""
+    whole = r"^\s*(0|-?[1-9]\d{0,14})\.0\s*$"
+    for part in (column[:100], column):
+        if pc.all(pc.match_substring_regex(part, whole)).as_py() is False:
+            return column
+    return pc.replace_substring_regex(column, whole, r"\1")
 
 
 def read_ids(
@@ -83,7 +101,7 @@ def read_ids(
                     int(np.argmax(codes == at)), f"{problem}. Load this column as text."
                 )
         return cells, codes
-    texts = [cell if cell is None else str(cell) for cell in cells]
+    texts = [cell if cell is None else as_text(cell) for cell in cells]
     texts = [
         tidy(text) if from_text else (text if text and text.strip() else None) for text in texts
     ]
@@ -106,8 +124,8 @@ def index_ids(
     """Index the ids that ``codes`` use, none of which is missing."""
     used = np.flatnonzero(np.bincount(codes))
     ids = [cells[at] for at in used.tolist()]
-    if from_text:
-        ids = _as_integers(ids) or ids
+    if from_text and all(as_integer(one) is not None for one in ids):
+        ids = list(map(int, ids))
     positions = np.full(len(cells), ABSENT, dtype=np.int32)
     if isinstance(ids[0], str):
         order = np.array(
@@ -120,18 +138,6 @@ def index_ids(
         kind = np.int64 if max(ids) < 2**63 else np.uint64
         ordered, positions[used] = np.unique(np.array(ids, dtype=kind), return_inverse=True)
     return IdIndex(ordered, role), positions[codes]
-
-
-def _as_integers(texts: list[str]) -> list[Any] | None:
-    """Return integers if all print back unchanged, or all are pandas's whole floats, ``7.0``."""
-    floats = all(text.endswith(".0") for text in texts)
-    numbers = []
-    for text in texts:
-        number = as_integer(text[:-2] if floats else text)
-        if number is None or (floats and abs(number) >= 2**53):
-            return None
-        numbers.append(number)
-    return numbers
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -157,6 +163,8 @@ def read_numbers(
         raise DataError(
             f"The {role} column holds {column.type}, not numbers. Choose another with {role}=."
         )
+    elif column.type == pa.float32():  # Widened, its 0.7 would fall short of min_value=0.7.
+        numbers = to_numpy(column, np.nan)
     else:
         numbers = to_numpy(pc.cast(column, pa.float64(), safe=False), np.nan)
     too_large = np.abs(numbers) > np.finfo(np.float32).max

@@ -28,7 +28,17 @@ _USERS = _ids_of(
 )
 _THINGS = "item product movie film artist track song book article video game business anime recipe"
 _ITEMS = _ids_of(f"{_THINGS} stock")
-_RATINGS = {"rating", "ratings", "stars", "score", "bookrating", "starrating", "overall"}
+_RATINGS = {
+    "rating",
+    "ratings",
+    "stars",
+    "score",
+    "bookrating",
+    "userrating",
+    "reviewrating",
+    "starrating",
+    "overall",
+}
 _AMOUNTS = {"value", "quantity", "qty", "count", "plays", "playcount", "clicks", "views", "listens"}
 _MOMENTS = {
     start + end
@@ -67,7 +77,9 @@ def plain(name: object) -> str:
 
 def names_ratings(column: Column) -> bool:
     """Whether a column's name says that it holds ratings."""
-    return plain(column) in _RATINGS or "rating" in plain(column)
+    return plain(column) in _RATINGS or bool(
+        re.search(r"(?<![a-zA-Z])(rating|RATING)|Rating", str(column))
+    )
 
 
 def count_roles(cells: Sequence[str], named: Named) -> int:

@@ -1,10 +1,12 @@
 """Cutting a text file into cells. Arrow does the parsing."""
 
 import codecs
+import contextlib
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ import pyarrow.csv as arrow_csv
 from recsys_accel.errors import DataError, SettingError
 
 _QUOTING = (",", ";")
-"""Separators whose files quote their cells. In the others a stray quote is plain text."""
+"""Separators whose files quote their cells. In others, a quote is text unless the rows need it."""
 
 _NOT_DELIMITED = re.compile(r"\.(xlsx?|ods|zip|jsonl?|ndjson|parquet|pq)(\.gz)?$", re.IGNORECASE)
 _HEAD_BYTES = 1 << 20
@@ -25,7 +27,9 @@ _HEAD_LINES = 200
 
 def split_line(line: str, separator: str) -> list[str]:
     """Cut one line into stripped cells."""
-    if separator in _QUOTING:
+    if separator in _QUOTING or (
+        len(separator) == 1 and f'{separator}"' in line and line.count('"') % 2 == 0
+    ):
         cells = next(
             csv.reader(
                 [line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True
@@ -79,10 +83,11 @@ class TextFile:
 
     def blank_repeats(self, line: int) -> None:
         """Empty the later copies of a header line, which joining files leaves."""
-        header = b"\n" + self.head[line].encode()
-        if (first := self.data.find(header, self.data.find(header[1:]))) >= 0:
-            rest = re.sub(re.escape(header) + rb"(?=[\r\n]|\Z)", b"\n", self.data[first:])
-            self.data = self.data[:first] + rest
+        header = self.head[line].encode()
+        end = self.data.find(header) + len(header)
+        if self.data.find(header, end) >= 0:
+            repeat = rb"(?<=[\r\n])(\xef\xbb\xbf)?" + re.escape(header) + rb"(?=[\r\n]|\Z)"
+            self.data = self.data[:end] + re.sub(repeat, b"", self.data[end:])
 
     def cells(self, separator: str, skip: int, width: int, wanted: Sequence[int]) -> "Cells":
         """Read columns ``wanted`` of ``width``, below the first ``skip`` lines."""
@@ -92,25 +97,40 @@ class TextFile:
             data, separator = re.sub(rb"[ \t]+", b"\x1f", data), "\x1f"
         elif len(separator.encode()) > 1:
             data, separator = data.replace(separator.encode(), b"\x1f"), "\x1f"
-        return Cells(self.path, data, separator, skip, width, wanted)
+        read = partial(Cells, self.path, data, separator, skip, width, wanted)
+        if separator not in _QUOTING and b'"' in data:
+            with contextlib.suppress(DataError):
+                return read(quoting=False)
+        return read(quoting=True)
+
+
+def _unquote(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Decode the cells that are quoted properly, and leave those with stray quotes."""
+    proper = r'^\s*"([^"]*(""[^"]*)*)"\s*$'
+    inside = pc.replace_substring(pc.replace_substring_regex(column, proper, r"\1"), '""', '"')
+    return pc.if_else(pc.match_substring_regex(column, proper), inside, column)
 
 
 class Cells:
     """A table of text whose columns are named by position, and the way back to a row's line."""
 
     def __init__(
-        self, path: Path, data: bytes, separator: str, skip: int, width: int, wanted: Sequence[int]
+        self,
+        path: Path,
+        data: bytes,
+        separator: str,
+        skip: int,
+        width: int,
+        wanted: Sequence[int],
+        *,
+        quoting: bool,
     ) -> None:
-        self._path, self._data, self._separator = path, data, separator
+        self._path, self._data, self._separator, self._quoting = path, data, separator, quoting
         self._skip, self._width, self._wanted = skip, width, sorted(set(wanted))
-        quoted = b'"' in data
-        table = self._parse(quoted=quoted and separator in _QUOTING)
-        if quoted and separator not in _QUOTING:
-            columns = [
-                pc.replace_substring_regex(one, r'^\s*"([^"]*(""[^"]*)*)"\s*$', r"\1")
-                for one in table
-            ]
-            table = pa.table(columns, table.column_names)
+        quoted = quoting and b'"' in data
+        table = self._parse(quoted=quoted)
+        if not quoting:
+            table = pa.Table.from_arrays(list(map(_unquote, table)), table.column_names)
         elif quoted and data.count(b"\n") > skip + len(table):
             self._check_rows()  # An unclosed quote would have swallowed rows without a word.
         if all(column.null_count for column in table):
@@ -165,7 +185,7 @@ class Cells:
         lines = islice(
             io.TextIOWrapper(io.BytesIO(self._data), "utf-8", newline=""), self._skip, None
         )
-        quoting: Any = csv.QUOTE_MINIMAL if self._separator in _QUOTING else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self._quoting else csv.QUOTE_NONE
         reader = csv.reader(lines, delimiter=self._separator, quoting=quoting, strict=True)
         line = self._skip + 1
         try:

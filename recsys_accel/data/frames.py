@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_accel.data.assembly import RawLog, assemble
+from recsys_accel.data.cells import as_text
 from recsys_accel.data.columns import Named, find_columns
+from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
 
@@ -19,13 +21,20 @@ def from_frame(
     """Convert only the columns that have a role."""
     columns = dict(frame) if isinstance(frame, Mapping) else _native_columns(frame)
     names, cells = list(map(str, columns)), list(columns.values())
-    found = find_columns(names, named)
+    # A number is a label before it is a position, as in pandas.
+    labelled = {
+        role: str(one) for role, one in named.items() if type(one) is int and one in columns
+    }
+    found = find_columns(names, {**named, **labelled})
     arrays = {role: _to_arrow(cells[at]) for role, at in found.items()}
     lengths = {names[found[role]]: len(array) for role, array in arrays.items()}
     if len(set(lengths.values())) > 1:
         raise DataError(f"The columns differ in length: {lengths}.")
     if not len(arrays["user"]):
-        raise DataError("The frame is empty: it has no rows.")
+        nothing = np.empty(0, np.int32)
+        return Interactions(
+            IdIndex(np.arange(0), "user"), IdIndex(np.arange(0), "item"), nothing, nothing
+        )
     raw = RawLog(
         pa.table(arrays),
         {role: names[at] for role, at in found.items()},
@@ -59,4 +68,4 @@ def _to_arrow(column: Any) -> Any:
         import pandas as pd
 
         cells = np.array(list(column), dtype=object)
-        return pa.array([str(cell) for cell in cells], mask=pd.isna(cells))
+        return pa.array([as_text(cell) for cell in cells], mask=pd.isna(cells))

@@ -84,6 +84,10 @@ class IdIndex:
         positions = self._look_up(wanted)
         unknown = [one for one, at in zip(wanted, positions.tolist(), strict=True) if at == ABSENT]
         for one in unknown:
+            if not isinstance(one, int | str | float | None) and str(one) not in self._positions:
+                raise UnknownIdError(
+                    f"A {type(one).__name__} is no {self.role} id. Give integers or text."
+                )
             if self.respell(one) in self._positions:
                 raise UnknownIdError(
                     f"Unknown {self.role} {one!r} of type {type(one).__name__}: the {self.role} "

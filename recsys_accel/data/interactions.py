@@ -150,24 +150,22 @@ class Interactions:
         """
         return self.matrix().astype(np.float64, copy=True)
 
-    def matrix(self, items: IdIndex | None = None) -> sparse.csr_array:
-        """Return ``to_sparse`` for reading only: it may share this log's memory.
+    def onto(self, items: IdIndex) -> "Interactions":
+        """Return the log under a model's items, without events of others. All users stay."""
+        codes = items.match(self.item_ids).astype(np.int32)[self.item_codes]
+        events = self._events(codes != ABSENT) | {"item_codes": codes[codes != ABSENT]}
+        return replace(self, items=items, titles=None, **events)
 
-        With ``items``, the columns are those items, and events with other items are skipped.
-        """
+    def matrix(self) -> sparse.csr_array:
+        """Return ``to_sparse`` for reading only: it may share this log's memory."""
         users, codes = self.user_codes, self.item_codes
         amounts = np.ones(len(self), np.float32) if self.values is None else self.values
         if self.weights is not None:
             amounts = amounts * self.weights
-        if items is not None:
-            codes = items.match(self.item_ids).astype(np.int32)[codes]
-            users, codes, amounts = (one[codes != ABSENT] for one in (users, codes, amounts))
-        shape = (len(self.users), len(self.items if items is None else items))
+        shape = (len(self.users), len(self.items))
         rising = (users[1:] > users[:-1]) | ((users[1:] == users[:-1]) & (codes[1:] > codes[:-1]))
         if not rising.all():
-            return sparse.coo_array(
-                (amounts.astype(np.float64, copy=False), (users, codes)), shape
-            ).tocsr()
+            return _summed(amounts, users, codes, shape)
         starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=np.int32))
         offsets = np.int32 if len(codes) < 2**31 else np.int64
         return sparse.csr_array((amounts, codes, starts.astype(offsets)), shape)
@@ -180,9 +178,7 @@ class Interactions:
 
     def take(self, rows: NDArray[Any]) -> "Interactions":
         """Return some events, by mask or position, under only the ids that they use."""
-        events = {
-            name: one[rows] for name in EVENT_FIELDS if (one := getattr(self, name)) is not None
-        }
+        events = self._events(rows)
         users, events["user_codes"], _ = self.users.compact(events["user_codes"])
         items, events["item_codes"], kept = self.items.compact(events["item_codes"])
         titles = None if self.titles is None else self.titles[kept]
@@ -260,13 +256,18 @@ class Interactions:
         }
         return replace(self, also_seen=None, **events)
 
+    def _events(self, rows: NDArray[Any]) -> dict[str, Any]:
+        return {
+            name: one[rows] for name in EVENT_FIELDS if (one := getattr(self, name)) is not None
+        }
+
     def _reaches(self, min_value: float) -> NDArray[np.bool_]:
         check_number("min_value", min_value)
         if self.values is None:
             raise DataError(
                 "min_value needs values, and this data has none. Name their column with value=."
             )
-        return self.values >= min_value
+        return self.values >= float(min_value)
 
     def _core(self, min_user_count: int, min_item_count: int) -> "Interactions":
         check_integer("min_user_count", min_user_count, least=0)
@@ -279,6 +280,24 @@ class Interactions:
             if kept.all():
                 return self.take(active[self.user_codes] & common[self.item_codes])
             users, items = users[kept], items[kept]
+
+
+def _summed(
+    amounts: NDArray[Any],
+    users: NDArray[np.int32],
+    items: NDArray[np.int32],
+    shape: tuple[int, int],
+) -> sparse.csr_array:
+    def add_up(numbers: NDArray[Any]) -> sparse.csr_array:
+        return sparse.coo_array(
+            (numbers.astype(np.float64, copy=False), (users, items)), shape
+        ).tocsr()
+
+    sums = add_up(amounts)
+    if sums.nnz < len(amounts) and amounts.min() < 0:  # A refund of 0.1 + 0.2 must leave nothing.
+        rounding = 4 * np.finfo(amounts.dtype).eps * add_up(np.abs(amounts)).data
+        sums.data[np.abs(sums.data) <= rounding] = 0
+    return sums
 
 
 def as_interactions(data: Any) -> Interactions:

@@ -11,7 +11,7 @@ from recsys_accel.errors import DataError
 
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")
 _MOST_TITLE_LINES = 30
-_MOMENT = re.compile(r"\d{9,}([.,]\d+)?|\d+[-./]\d+[-./]\d+.*")
+_MOMENT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d|\d{9,}([.,]\d+)?|\d+[-./]\d+[-./]\d+.*")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Layout:
     names: list[str] | None
     """The header, if there is one."""
     first: list[str]
-    """The first row of data."""
+    """The first row of data. Without a header, later rows fill its empty cells."""
 
     @property
     def width(self) -> int:
@@ -74,8 +74,11 @@ def find_layout(
             f"{file.path} starts with {first!r:.120}, which could be a header or a row. Name the "
             "columns with user= and item=, or say that there is no header with header=False."
         )
-    return (
-        Layout(separator, at + 1, first, second) if header else Layout(separator, at, None, first)
+    if header:
+        return Layout(separator, at + 1, first, second)
+    alike = [cells for _, cells in rows if len(cells) == len(first)]
+    return Layout(
+        separator, at, None, [next(filter(None, one), "") for one in zip(*alike, strict=True)]
     )
 
 
@@ -86,10 +89,10 @@ def _under_header(file: TextFile, named: Named, separator: str | None) -> Layout
         for mark in marks or [","]:
             cells = split_line(line, mark)
             if count_roles(cells, keys) == len(keys) <= len(cells):
+                if any(_is_row(above, len(cells)) for _, above in _rows(file.head[:at], mark)):
+                    return None  # Ids such as "customer" and "book", among rows.
                 below = _rows(file.head[at + 1 :], mark)
                 return Layout(mark, at + 1, cells, below[0][1] if below else [])
-        if any(cells[1:]) and NUMBER.fullmatch(cells[0]):  # The rows have begun.
-            break
     return None
 
 
@@ -130,17 +133,29 @@ def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 def _separator(file: TextFile) -> str:
     lines = [line for line in file.head if line.strip()]
     sample = lines[len(lines) // 2 :]  # Below any title.
-    if "::" in sample[0]:
+    # Ids rarely hold a separator, so after tabs the one that comes first is the likeliest.
+    present = [mark for mark in _SEPARATORS[:-1] if mark in sample[0]]
+    present.sort(key=lambda mark: (mark != "\t", sample[0].index(mark)))
+    if present[:1] == ["::"]:
         return "::"
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS[1:])
+    sniffer.preferred = present
     try:
         return sniffer.sniff(
             "\n".join(sample).replace('"', "").replace("'", ""), "".join(_SEPARATORS[1:-1])
         ).delimiter
     except csv.Error:
         # Spaces, or rows so uneven that the reader will name one.
-        return next((mark for mark in _SEPARATORS if mark in sample[0]), ",")
+        return present[0] if present else " " if " " in sample[0].strip() else ","
+
+
+def _is_row(cells: list[str], width: int) -> bool:
+    """Whether a line above a possible header is data, rather than a title or a note."""
+    return (
+        len(cells) == width
+        and all(cells)
+        and not any(re.search(r"[^\W\d][ :]|:$", cell) for cell in cells[:2])
+    )
 
 
 def _is_title(cells: list[str], width: int) -> bool:

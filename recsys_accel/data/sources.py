@@ -8,12 +8,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from recsys_accel.data.assembly import RawLog
-from recsys_accel.data.columns import Named, find_columns
+from recsys_accel.data.cells import without_point_zero
+from recsys_accel.data.columns import Named, count_roles, find_columns
 from recsys_accel.data.delimited import TextFile
 from recsys_accel.data.layout import find_layout, find_roles
 from recsys_accel.errors import DataError, SettingError
 
 _PARQUET = {".parquet", ".pq"}
+
+
+class NoRowsError(DataError):
+    """A log has its columns, but no rows."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
         ]
     logs = [log for file in files if len((log := _read_file(file, named, options)).table)]
     if not logs:
-        raise DataError(f"{path} is empty: it has no rows of data.")
+        raise NoRowsError(f"{path} is empty: it has no rows of data.")
     return logs[0] if len(logs) == 1 else _join(logs)
 
 
@@ -54,12 +59,16 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
     try:
         roles = find_roles(layout, named)
     except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+        maybe_row = layout.names is not None and not count_roles(layout.names, named)
+        hint = " If that line is a row of data, say so with header=False." * maybe_row
+        raise DataError(f"{path}: {error}{hint}") from None
     if layout.names is not None:
         file.blank_repeats(layout.skip - 1)
     cells = file.cells(layout.separator, layout.skip, layout.width, list(roles.values()))
+    columns = {role: cells.table[str(at)] for role, at in roles.items()}
+    columns |= {role: without_point_zero(columns[role]) for role in ("user", "item")}
     return RawLog(
-        pa.Table.from_arrays([cells.table[str(at)] for at in roles.values()], list(roles)),
+        pa.Table.from_arrays(list(columns.values()), list(columns)),
         {role: layout.label(at) for role, at in roles.items()},
         cells.locate,
         from_text=True,

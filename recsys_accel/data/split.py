@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.checks import check_integer, check_number
+from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import DataError
 
@@ -42,20 +43,21 @@ def leave_last(data: Any, count: int = 1) -> Parts:
     data = as_interactions(data)
     check_integer("count", count)
     from_end, lengths = _places(data.user_codes, np.lexsort((_times(data), data.user_codes)))
-    return _divide_in_time(
-        data, (from_end < count) & (lengths > count), "no user has enough events"
-    )
+    held = (from_end < count) & (lengths > count)
+    ends = np.full(len(data.users), np.iinfo(np.int64).max)
+    np.minimum.at(ends, data.user_codes[held], _times(data)[held])
+    return _divide(_seen_before(data, data.users, ends), held, "no user has enough events")
 
 
 def by_time(data: Any, test_fraction: float = 0.2) -> Parts:
-    """Hold out everything after the moment that leaves at most ``test_fraction`` of the events."""
+    """Hold out everything after the moment that leaves about ``test_fraction`` of the events."""
     data = as_interactions(data)
     check_number("test_fraction", test_fraction, 0, 1, strict=True)
     times = _times(data)
     last = max(len(times) - 1 - round(len(times) * test_fraction), 0)
-    return _divide_in_time(
-        data, times > np.partition(times, last)[last], "too many events share the last time"
-    )
+    moment = np.partition(times, last)[last]
+    data = _seen_before(data, data.users, np.full(len(data.users), moment + 1))
+    return _divide(data, times > moment, "too many events share the last time")
 
 
 def _times(data: Interactions) -> NDArray[np.int64]:
@@ -84,18 +86,10 @@ def _divide(data: Interactions, held: NDArray[np.bool_], cause: str) -> Parts:
     return data.take(~held), replace(data.take(held), also_seen=None)
 
 
-def _divide_in_time(data: Interactions, held: NDArray[np.bool_], cause: str) -> Parts:
-    """Divide, and let the training part know only what each user had seen by its end."""
-    train, test = _divide(data, held, cause)
-    ends = np.full(len(train.users), np.iinfo(np.int64).min)
-    np.maximum.at(ends, train.user_codes, _times(train))
-
-    def until_ends(seen: Interactions | None) -> Interactions | None:
-        if seen is None or seen.times is None:
-            return seen
-        end = ends[train.users.match(seen.user_ids)][seen.user_codes]
-        return replace(
-            seen.take(seen.times.view(np.int64) <= end), also_seen=until_ends(seen.also_seen)
-        )
-
-    return replace(train, also_seen=until_ends(train.also_seen)), test
+def _seen_before(data: Interactions, users: IdIndex, ends: NDArray[np.int64]) -> Interactions:
+    """Forget what each of ``users`` merely saw from their end on, which is the test's future."""
+    seen = data.also_seen
+    if seen is None or seen.times is None:
+        return data
+    early = seen.times.view(np.int64) < ends[users.match(seen.user_ids)][seen.user_codes]
+    return replace(data, also_seen=_seen_before(seen.take(early), users, ends))

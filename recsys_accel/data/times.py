@@ -28,6 +28,9 @@ _MICROSECONDS = "datetime64[us]"
 _NOT_A_TIME = np.iinfo(np.int64).min
 _MOST_SPELLINGS = 8
 _SPREADSHEET_1970 = 25_569  # Spreadsheets count days from the end of 1899.
+_CLOCK = re.compile(
+    r"(?i),?[ T]\d\d?([:.]\d\d){1,2}([.,]\d+)? ?([AP]M)? ?([-+]\d\d:?\d\d|Z|UTC|GMT)?$"
+)
 _ADVICE = (
     "Give the format with time_format=, such as '%d/%m/%Y %H:%M', or do without times (time=False)."
 )
@@ -62,7 +65,7 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Times:
     known = numbers[present]
     if not len(known):
         return times
-    for digits, spelling in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
+    for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         if 19 * 10 ** (digits - 2) < known.min() <= known.max() < 21 * 10 ** (digits - 2):
             with contextlib.suppress(CellError):
                 times[present] = _parse_dates(
@@ -95,55 +98,62 @@ def _parse_dates(column: pa.Array, time_format: str | None) -> Times:
     texts = np.array(tidied, dtype=object)
     present = texts.astype(bool)
     if time_format is None:
-        readings = [_read_in_order(texts, day_first=first) for first in (True, False)]
+        readings = [_read_in_order(texts, order) for order in ("dmy", "mdy")]
     else:
         readings = [_read_as(texts, time_format)]
     fitting = [times for times in readings if not np.isnat(times[present]).any()]
+    if fitting and time_format is None and re.match(r"(\d\d[-./]){2}\d\d\b", texts[present][0]):
+        # Most such dates also read year first, but then they spread over decades.
+        times = _read_in_order(texts, "ymd")
+        if np.ptp(times[present]) < np.ptp(fitting[0][present]):
+            fitting.append(times)
     if not fitting:
         at = max(int((np.isnat(times) & present).argmax()) for times in readings)
         problem = f"the time {texts[at]!r:.60} is not a date, or not spelt like the others"
     elif (differing := (fitting[0] != fitting[-1]) & present).any():
         at = int(differing.argmax())
-        problem = f"the date {texts[at]!r} is ambiguous: the day or the month could come first"
+        problem = f"the date {texts[at]!r} is ambiguous: the order of day, month and year is open"
     else:
         return fitting[0][codes]
     raise CellError(int(np.argmax(codes == at)), f"{problem}. {_ADVICE}")
 
 
-def _read_in_order(texts: NDArray[Any], *, day_first: bool) -> Times:
+def _read_in_order(texts: NDArray[Any], order: str) -> Times:
     """Read a few spellings at once: spreadsheets drop the time of day at midnight."""
     times = np.full(len(texts), "NaT", _MICROSECONDS)
     for _ in range(_MOST_SPELLINGS):
         unread = np.flatnonzero(np.isnat(times) & texts.astype(bool))
-        spelling = _spelling(texts[unread[0]], day_first=day_first) if len(unread) else None
+        spelling = _spelling(texts[unread[0]], order) if len(unread) else None
         if spelling is None:
             break
         times[unread] = _read_as(texts[unread], spelling)
     return times
 
 
-def _spelling(text: str, *, day_first: bool) -> str | None:
+def _spelling(text: str, order: str) -> str | None:
+    """Return a date's format. pandas guesses neither two-digit years nor every clock."""
     from pandas.tseries.api import guess_datetime_format
 
-    # pandas guesses neither two-digit years nor every twelve-hour clock.
-    if numeric := re.fullmatch(r"\d\d?([-./])\d\d?\1(\d\d|\d{4})\b(.*)", text):
-        mark, year, clock = numeric.groups()
-        order = ("%d", "%m") if day_first else ("%m", "%d")
-        hour = "%I" if re.search("[AP]M", clock, flags=re.IGNORECASE) else "%H"
+    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:[-+:.\dZ ]+)?", text):
+        return "ISO8601"
+    date, clock = text, ""
+    if found := _CLOCK.search(text):
+        date, clock = text[: found.start()], found[0]
         for pattern, code in (
             (r"[-+]\d\d:?\d\d$|Z$", "%z"),
             (r"(?i)[AP]M", "%p"),
-            (r"\d\d?(?=:)", hour),
-            (r":\d\d", ":%M"),
-            (r":\d\d", ":%S"),
-            (r"\.\d+", ".%f"),
+            (r"\d\d?", "%I" if re.search(r"(?i)[AP]M", clock) else "%H"),
+            (r"\d\d", "%M"),
+            (r"\d\d", "%S"),
+            (r"\d+", "%f"),
         ):
             clock = re.sub(pattern, code, clock, count=1)
-        return mark.join([*order, "%Y" if len(year) == 4 else "%y"]) + clock
-    if re.match(r"\d{4}-\d\d-\d\d(?!.*[A-Za-z]{2})", text):
-        return "ISO8601"
+    if numeric := re.fullmatch(r"\d\d?([-./])\d\d?\1(\d\d|\d{4})", date):
+        parts = order.replace("y", "Y") if len(numeric[2]) == 4 else order
+        return numeric[1].join(f"%{part}" for part in parts) + clock
     with warnings.catch_warnings(action="ignore"):
-        return guess_datetime_format(text)  # type: ignore[no-any-return]
+        spelling = guess_datetime_format(date)
+        return spelling + clock if spelling else guess_datetime_format(text)  # type: ignore[no-any-return]
 
 
 def _read_as(texts: NDArray[Any], spelling: str) -> Times:

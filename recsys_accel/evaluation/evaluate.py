@@ -62,7 +62,7 @@ def evaluate(
         test = replace(test, times=None).binarize(min_value)
     # All relevant items count towards a user's total; only those that the model knows can be hit.
     relevant = np.diff(Histories(test.matrix()).preferences.indptr).astype(np.int64)
-    findable = lists_of(Histories(test.matrix(server.data.items)).preferences)
+    findable = lists_of(Histories(test.onto(server.data.items).matrix()).preferences)
     unknown_items = relevant - (findable.stops - findable.starts)[:-1]
 
     k = max(metric.k for metric in parsed.values())

@@ -91,4 +91,4 @@ def _lists_for(users: NDArray[Any], items: IdIndex, log: Interactions) -> Lists:
         raise SettingError(
             "A basket has no user, so give its candidates and exclusions as item ids."
         )
-    return lists_of(log.matrix(items)).take(log.users.match(users))
+    return lists_of(log.onto(items).matrix()).take(log.users.match(users))

@@ -76,16 +76,16 @@ class Server:
         """Take users to fold in from a log, or one nameless user from a basket of item ids."""
         items = self.data.items
         if is_log(history):
-            log = as_interactions(history).including_seen()
-            sums = log.matrix(items)
+            log = as_interactions(history).onto(items).including_seen()
         else:
             found = items.find(history)
             codes = np.sort(found[found != ABSENT]).astype(np.int32)
             log = Interactions(
                 IdIndex(np.array([None]), "user"), items, np.zeros_like(codes), codes
             )
-            sums = log.matrix()
-        return Audience(log.user_ids, np.arange(len(log.users)), Histories(sums), trained=False)
+        return Audience(
+            log.user_ids, np.arange(len(log.users)), Histories(log.matrix()), trained=False
+        )
 
     def rank(
         self,

@@ -79,6 +79,7 @@ def test_files_for_programs_and_spreadsheets(run, model, tmp_path):
     rows = list(csv.reader((tmp_path / "top.csv").read_text("utf-8").splitlines()))
     assert rows[1] == ["007", "30", "1", "1", "'=1+1"]
     assert rows[-1] == ["'@cy", "30", "1", "2", "'=1+1"]
+    assert items(run("recommend", model, "--json", "--exclude-file", "top.csv")) == []
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,8 @@ def test_files_for_programs_and_spreadsheets(run, model, tmp_path):
         ("name;sku\nx;40\n", [30]),
         ("user,item\n007,40\n7,30\n", [30]),
         ("007,40\n7,30\n", [30]),
+        ("30\nbook\nTea; green\n", [40]),
+        ("user,item\n", [30, 40]),
         ("", [30, 40]),
     ],
 )
@@ -149,6 +152,7 @@ def test_evaluate_gives_the_library_s_figures(run, tmp_path, split):
         ("train log.csv -o m --min-value 6", "nothing to learn"),
         ("train log.csv -o m --encoding klingon", "klingon"),
         ("train log.csv -o log.csv", "also an input"),
+        ("train . -o m", "in the input folder"),
         ("train log.csv -o no/m", "does not exist"),
         ("recommend nothing", "No such model file"),
         ("recommend log.csv", "not a model file"),

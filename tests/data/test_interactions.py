@@ -1,3 +1,4 @@
+import uuid
 from dataclasses import FrozenInstanceError
 
 import numpy as np
@@ -44,6 +45,24 @@ def test_blanks_and_mixed_columns_from_a_spreadsheet():
         assert events_of(ra.Interactions.from_frame(frame)) == [(17850, "71053"), (3, "85123A")]
 
 
+def test_ids_of_other_types_become_text():
+    frame = pd.DataFrame({"user": [uuid.UUID(int=1)] * 3, "item": [1, 1.0, b"g"]})
+    data = ra.Interactions.from_frame(frame)
+    assert (data.user_ids.tolist(), data.item_ids.tolist()) == ([str(uuid.UUID(int=1))], ["1", "g"])
+
+
+def test_a_number_is_a_label_before_it_is_a_position():
+    assert events_of(
+        ra.Interactions.from_frame(pd.DataFrame({1: [10], 2: [20], 3: [5]}), 1, 2)
+    ) == [(10, 20)]
+
+
+def test_rounding_makes_no_preference_and_loses_no_like():
+    assert log_of((1, 1, 0.1), (1, 1, 0.2), (1, 1, -0.3)).binarize().values.tolist() == [0]
+    frame = {"user": [1], "item": [1], "value": np.float32([0.7])}
+    assert len(ra.Interactions.from_frame(frame).filter(min_value=0.7)) == 1
+
+
 def test_large_ids_stay_distinct():
     frame = {"user": [2**53, 2**53 + 1], "item": np.array([2**64 - 1, 1], np.uint64)}
     assert events_of(ra.Interactions.from_frame(frame)) == [(2**53, 2**64 - 1), (2**53 + 1, 1)]
@@ -65,6 +84,7 @@ def test_numbered_columns_zones_and_weights():
         ({"user": [1], "item": [[1, 2]]}, "one event a row"),
         ({"user": [1], "item": [1, 2]}, "differ in length"),
         ({"user": [], "item": []}, "empty"),
+        (pd.DataFrame({"user": [1], "item": 1, "date": pd.Period("2024-01")}), "plain type"),
         ({"user": [1]}, "no item column"),
         ("log.csv", "read"),
         (np.ones((2, 3)), "not ndarray"),
@@ -145,6 +165,8 @@ def test_filter_by_counts_repeats_until_both_hold():
         ("rating", [-10, 10], 4),
         ("rating", [1, 1], None),
         ("rating", [-1, 1], None),
+        ("hours_operating", [3, 4, 5], None),
+        ("userRating", [3, 4, 5], 4),
         ("quantity", [3, 4, 5], None),
         (None, [1, 4, 5], 4),
         (None, [1, 1, 1, 2, 5], None),

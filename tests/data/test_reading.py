@@ -59,6 +59,19 @@ SPELLINGS = {
     "digits": with_times(20240131103000, 20240201000000, 20240213210500),
     "spreadsheet days": with_times(45322.4375, 45323, 45335.878472),
     "ids as floats": CLEAN.replace("\n1,", "\n1.0,").replace("\n2,", "\n2.0,"),
+    "minutes as digits": with_times(202401311030, 202402010000, 202402132105),
+    "points in the clock": with_times("31.01.24 10.30", "01.02.24 00.00", "13.02.24 21.05"),
+    "long dates": with_times(
+        *(
+            f'"{day}, 2024 {clock}"'
+            for day, clock in [
+                ("January 31", "10:30 AM"),
+                ("February 1", "12:00 am"),
+                ("February 13", "9:05 pm"),
+            ]
+        )
+    ),
+    "header repeated with its mark": CLEAN.replace("2,b", "\ufeffuser,item,rating,time\n2,b"),
     "zones": with_times("2024-01-31T11:30+01:00", "2024-02-01T00:00Z", "2024-02-13T16:05-05:00"),
     "day first": with_times("31/01/2024 10:30", "01/02/2024", "13/02/2024 21:05"),
     "month first": with_times("1/31/24 10:30 AM", "2/1/24 12:00 AM", "2/13/24 9:05 PM"),
@@ -124,6 +137,32 @@ def test_numbers_as_ledgers_write_them(write):
     assert ra.read(path).values.tolist() == [-12, -3, 1234.5, 1]
 
 
+@pytest.mark.parametrize(
+    ("content", "item"),
+    [
+        ("1,shop::tea\n", "shop::tea"),
+        ("1,Action|Drama\n", "Action|Drama"),
+        ('user\titem\n1\t"12"" single"\n', '12" single'),
+        ('user\titem\n1\t"two\nlines"\n', "two\nlines"),
+    ],
+)
+def test_ids_that_hold_separators_and_quotes(write, content, item):
+    assert events_of(ra.read(write(content))) == [(1, item)]
+
+
+def test_a_blank_in_the_first_row_loses_only_that_row(write):
+    with pytest.warns(ra.DataWarning, match="1 of 4"):
+        assert events_of(ra.read(write("9,z,,2024-01-01\n" + ROWS))) == EVENTS
+
+
+def test_one_file_of_a_folder_has_ids_as_floats(write):
+    write("user,item\n1,a\n", "days/a.csv")
+    assert ra.read(write("user,item\n1.0,a\n2.0,a\n", "days/b.csv").parent).user_ids.tolist() == [
+        1,
+        2,
+    ]
+
+
 def test_a_missing_time_loses_no_row(write):
     assert np.isnat(ra.read(write(with_times("", "NULL", "2024-01-01"))).times).tolist() == [
         True,
@@ -150,6 +189,7 @@ def test_a_missing_time_loses_no_row(write):
         ),
         ("1,2,3\n", {"user": 1, "item": 0}, {"user": 1, "item": 0, "value": 2}),
         ("1,2,900000000\n", {}, {"user": 0, "item": 1, "time": 2}),
+        ("1,2,20240131\n", {}, {"user": 0, "item": 1, "time": 2}),
         ("ann,tea\n", {"header": False}, {"user": 0, "item": 1}),
         ("user~item\n1~2\n", {"separator": "~"}, {"user": "user", "item": "item"}),
     ],
@@ -182,6 +222,9 @@ def test_columns(write, content, options, columns):
         ("user;item;qty\n1;a;1.234\n", "decimal="),
         (with_times("01/02/2024", "03/02/2024", ""), "line 2.*ambiguous.*time_format="),
         (with_times("13/02/2024", "02/13/2024", ""), "line 3.*not a date"),
+        (with_times("23/12/28", "24/01/15", ""), "ambiguous"),
+        ("guest,POST\n12,7\n", "header=False"),
+        ("ann,tea\nbo,jam\ncustomer,book\ncy,fig\n", "header=False"),
         (with_times("2024-01-01", "soon", ""), "line 3.*'soon'"),
         ("user,item\n1,café\n".encode("cp1252"), "encoding="),
         ("user,item\n1,2\n".encode("utf-16"), "encoding="),

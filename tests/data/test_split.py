@@ -49,8 +49,8 @@ def test_time_splits():
 
 @pytest.mark.parametrize("split", [ra.split.by_time, ra.split.leave_last])
 def test_low_ratings_from_the_future_do_not_count_as_seen(split):
-    others = [(2, item, 5, 0) for item in "abcdef"] + [(2, "g", 5, 1)]
-    own = [(1, "a", 5, 1), (1, "b", 1, 1), (1, "c", 5, 8), (1, "d", 1, 9)]
+    others = [(2, item, 5, 0) for item in "abcdef"] + [(2, "g", 5, 1), (2, "g", 5, 8)]
+    own = [(1, "a", 5, 0), (1, "b", 1, 1), (1, "c", 5, 8), (1, "d", 1, 9)]
     train, _ = split(log_of(*others, *own).filter(min_value=4))
     assert set(ra.Popular().fit(train).recommend(1).item) - {"g"} == set("cdef")
 

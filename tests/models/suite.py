@@ -103,6 +103,7 @@ class RankingModelSuite:
         found = model.recommend(k=3, candidates=[7, 2, 9, 11, 12, 7, 999], exclude=[12, 777])
         assert_ranked(found, scores, 3, allowed)
         assert len(model.recommend(candidates=[])) == 0
+        assert lists(model.recommend(exclude={"user": [], "item": []})) == lists(model.recommend())
 
     def test_filters_for_each_user(self, model, scores):
         wanted, banned = (reference.random_matrix(30, 25, 0.4, seed) for seed in (1, 2))
@@ -142,6 +143,8 @@ class RankingModelSuite:
         data = log_of(("a", 1, 5), ("a", 2, 1), ("b", 1, 4), ("b", 2, 5), ("b", 3, 5))
         make().fit(data.filter(min_value=4)).save(tmp_path / "model")
         assert ra.load(tmp_path / "model").recommend("a").item.tolist() == [3]
+        history = log_of(("new", 1, 5), ("new", 2, 1)).filter(min_value=4)
+        assert make().fit(data).recommend_for(history).item.tolist() == [3]
         assert len(make().fit(data.filter(min_value=4, keep_seen=False)).recommend("a")) == 2
 
     def test_users_without_preferences_get_popular_items(self, make):
@@ -162,6 +165,8 @@ class RankingModelSuite:
             model.recommend(1, unknown="fallback")
         with pytest.raises(ra.UnknownIdError, match=r"type str.*Ask for 20"):
             model.recommend("1", exclude=["20"])
+        with pytest.raises(ra.UnknownIdError, match="Recommendations is no item id"):
+            model.recommend(exclude=model.recommend())
 
     def test_every_form_of_one_history_gives_the_same_model(self, make):
         binary = sparse.csr_array(VALUES > 0)
