@@ -19,20 +19,35 @@ from recsys_accel.errors import (
     NotFittedError,
     RecsysError,
     SettingError,
+    TooLargeError,
     UnknownIdError,
 )
 from recsys_accel.evaluation import Evaluation, evaluate
-from recsys_accel.models import ImplicitALS, Popular, Recommendations, Recommender, load
+from recsys_accel.models import (
+    BPR,
+    EASE,
+    ImplicitALS,
+    ItemKNN,
+    Popular,
+    Recommendations,
+    Recommender,
+    TruncatedSVD,
+    UserKNN,
+    load,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BPR",
+    "EASE",
     "BackendError",
     "DataError",
     "DataWarning",
     "Evaluation",
     "ImplicitALS",
     "Interactions",
+    "ItemKNN",
     "ModelFileError",
     "NotFittedError",
     "Popular",
@@ -40,7 +55,10 @@ __all__ = [
     "Recommender",
     "RecsysError",
     "SettingError",
+    "TooLargeError",
+    "TruncatedSVD",
     "UnknownIdError",
+    "UserKNN",
     "datasets",
     "evaluate",
     "liking_threshold",

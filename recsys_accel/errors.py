@@ -27,6 +27,10 @@ class BackendError(RecsysError, RuntimeError):
     """A backend or a device is missing or does not work."""
 
 
+class TooLargeError(RecsysError, MemoryError):
+    """A job would not fit in memory, and was not started."""
+
+
 class ModelFileError(RecsysError, ValueError):
     """A file is not a model that this release can open."""
 

@@ -27,6 +27,21 @@ CASES = {
     "top-ml-1m": ("top_k", PAIR, "ml-1m", 30_000),
     "top-one-large": ("top_k", PAIR, "large", 2000, True),
     "top-one-gowalla": ("top_k", PAIR, "gowalla", 2000, True),
+    "bpr": ("ranker", [*PAIR, "rusket"], "BPR", "large"),
+    "bpr-gowalla": ("ranker", [*PAIR, "rusket"], "BPR", "gowalla"),
+    "ease-8000": ("ranker", ["ours-numpy", "irspack", "textbook"], "EASE", "8000-items"),
+    "ease-20000": ("ranker", ["ours-numpy", "irspack"], "EASE", "large"),
+    "ease-41000": ("ranker", ["ours-numpy"], "EASE", "41000-items"),
+    "item-knn": ("ranker", [*PAIR, "irspack"], "ItemKNN", "large"),
+    "item-knn-gowalla": ("ranker", [*PAIR, "irspack"], "ItemKNN", "gowalla"),
+    "user-knn-gowalla": ("ranker", ["ours-numpy", "irspack"], "UserKNN", "gowalla"),
+    "svd": ("ranker", ["ours-numpy", "sklearn", "sklearn-arpack"], "TruncatedSVD", "large"),
+    "svd-gowalla": (
+        "ranker",
+        ["ours-numpy", "sklearn", "sklearn-arpack"],
+        "TruncatedSVD",
+        "gowalla",
+    ),
     "start-up": ("start_up",),
 }
 """A function of ``bench.cases`` and its arguments."""

@@ -59,6 +59,11 @@ def main() -> int:
         races = [
             partial(cases.als, setup, names, data, 64, 10),
             partial(cases.top_k, setup, names, data, 1_000_000),
+            partial(cases.ranker, setup, names, "BPR", data),
+            partial(cases.ranker, setup, [*working, "textbook"], "EASE", data),
+            partial(cases.ranker, setup, [*working, "ours-numpy"], "ItemKNN", data),
+            partial(cases.ranker, setup, [*working, "ours-numpy"], "TruncatedSVD", data),
+            partial(cases.ranker, setup, working, "UserKNN", data),
             partial(cases.top_k, setup, names, data, 500, singly=True),
             partial(cases.als, setup, names, data, 128, 5),
             partial(cases.als, setup, names, data, 256, 5),

@@ -32,9 +32,7 @@ def has_gpu():
 def any_cupy(monkeypatch):
     """Make ``backend="cupy"`` work: on the GPU if there is one, else on the stand-in."""
     if not has_gpu():
-        monkeypatch.setattr(
-            "recsys_accel.backends.cupy.import_module", lambda _: cupy_stand_in.cupy
-        )
+        monkeypatch.setattr("recsys_accel.backends.cupy.import_module", cupy_stand_in.MODULES.get)
 
 
 @pytest.fixture(params=list(BACKENDS))

@@ -3,9 +3,11 @@
 Like CuPy's, its arrays refuse to mix with the host's, which catches a missing transfer.
 """
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
+from scipy import sparse
 
 
 def _on_host(value):
@@ -34,18 +36,50 @@ def _asnumpy(array):
     return np.array(array)
 
 
-_FUNCTIONS = "arange eye maximum ones sort swapaxes take_along_axis where zeros_like"
+_FUNCTIONS = """arange ascontiguousarray expm1 eye logaddexp maximum minimum ones sort swapaxes
+    take_along_axis tril where zeros zeros_like"""
 
 cupy = SimpleNamespace(
     __version__="stand-in",
-    asarray=lambda array: np.array(array).view(DeviceArray),
+    asarray=lambda array: (
+        array if isinstance(array, DeviceArray) else np.array(array).view(DeviceArray)
+    ),
     asnumpy=_asnumpy,
-    linalg=SimpleNamespace(solve=_on_device(np.linalg.solve)),
+    add=SimpleNamespace(at=lambda *arrays: np.add.at(*map(_on_host, arrays))),
+    concatenate=lambda arrays: np.concatenate(list(map(_on_host, arrays))).view(DeviceArray),
+    stack=lambda arrays: np.stack(list(map(_on_host, arrays))).view(DeviceArray),
+    linalg=SimpleNamespace(
+        **{name: _on_device(getattr(np.linalg, name)) for name in ("cholesky", "inv", "solve")}
+    ),
+    random=SimpleNamespace(
+        default_rng=lambda seed: SimpleNamespace(
+            integers=_on_device(np.random.default_rng([seed, 1]).integers)
+        )
+    ),
+    get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     cuda=SimpleNamespace(
         get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
         runtime=SimpleNamespace(
-            getDevice=lambda: 0, getDeviceProperties=lambda _: {"name": b"NumPy"}
+            memGetInfo=lambda: (8 * 10**9, 8 * 10**9),
+            getDevice=lambda: 0,
+            getDeviceProperties=lambda _: {"name": b"NumPy"},
         ),
     ),
     **{name: _on_device(getattr(np, name)) for name in _FUNCTIONS.split()},
 )
+
+
+class _CsrMatrix:
+    def __init__(self, arrays, shape):
+        self._matrix = sparse.csr_array(tuple(map(_on_host, arrays)), shape)
+
+    def __matmul__(self, dense):
+        assert dense.dtype == self._matrix.dtype
+        return np.asfortranarray(self._matrix @ _on_host(dense)).view(DeviceArray)
+
+
+cupyx = SimpleNamespace(
+    errstate=lambda linalg: nullcontext(),
+    scipy=SimpleNamespace(sparse=SimpleNamespace(csr_matrix=_CsrMatrix)),
+)
+MODULES = {"cupy": cupy, "cupyx": cupyx, "cupyx.scipy.sparse": cupyx.scipy.sparse}

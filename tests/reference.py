@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from recsys_accel.backends.contract import RowProblems
+from recsys_accel.backends.problems import RowProblems
 
 
 def random_matrix(rows, columns, density, seed=0):

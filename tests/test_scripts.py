@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-import recsys_accel as ra
+from recsys_accel.cli.models import MODELS
 from tests.conftest import ROOT, has_gpu
 
 
@@ -28,7 +28,7 @@ def test_benchmark(tmp_path):
 def test_the_gpu_check_covers_every_model_and_passes_its_rehearsal(tmp_path):
     rows = rows_of("check_gpu.py", "--rehearse", folder=tmp_path)
     passed = {row["check"].split(",")[0] for row in rows if row.get("passed")}
-    models = {one.__name__ for one in ra.Recommender.__subclasses__() if one.__name__ in ra.__all__}
+    models = {model.__name__ for model in MODELS.values()}
     assert models <= passed
     losses = {row["contestant"]: row["loss"] for row in rows if "loss" in row}
     assert losses["ours-jax"] == pytest.approx(losses["ours-numpy"], rel=1e-4)

@@ -5,67 +5,25 @@ each of which covers at least half an epoch, so that data stays on the device be
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
-Array: TypeAlias = Any
-"""An array in a backend's own library, on its device."""
-
-Floats: TypeAlias = NDArray[np.float32]
-Integers: TypeAlias = NDArray[np.signedinteger[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-
-NOTHING = -1
-"""Fills the places of a top-k list for which no item is left."""
-
-
-class Lists(NamedTuple):
-    """Ascending lists of item numbers: list ``n`` is ``items[starts[n]:stops[n]]``."""
-
-    starts: NDArray[np.int64]
-    stops: NDArray[np.int64]
-    items: Integers
-
-    def take(self, rows: Integers | slice) -> "Lists":
-        """Choose some of the lists, without copying their items."""
-        return Lists(self.starts[rows], self.stops[rows], self.items)
-
-    def positions(self) -> tuple[Integers, Integers]:
-        """Return, for every entry in turn, its list's number and its position in ``items``."""
-        lengths = self.stops - self.starts
-        shifts = np.repeat(self.stops - np.cumsum(lengths), lengths)
-        return np.repeat(np.arange(len(lengths)), lengths), np.arange(len(shifts)) + shifts
-
-
-class TopK(NamedTuple):
-    """The best items of each user, ``(users, k)``: best first, ties to the lower item number."""
-
-    items: NDArray[np.int32]
-    scores: Floats
-
-
-@dataclass(frozen=True)
-class RowProblems:
-    """One least-squares problem for each row of a CSR pattern.
-
-    With ``s = fixed[indices[n]] @ x``, row ``r`` minimises, over its entries ``n``::
-
-        sum(weights[n] * s**2 - 2 * targets[n] * s) + sum((spectrum + ridge[r]) * x**2)
-
-    ``fixed`` and ``spectrum`` change between sweeps, and so are given to ``solve_rows``.
-    """
-
-    indptr: Integers
-    indices: Integers
-    weights: Floats
-    targets: Floats
-    ridge: Floats
-    steps: int | None
-    """Conjugate-gradient steps from the current solution, or ``None`` to solve exactly."""
+from recsys_accel.backends.problems import (
+    Array,
+    Denominator,
+    Floats,
+    Lists,
+    Mask,
+    PairFigures,
+    PairProblem,
+    RowProblems,
+    TopK,
+)
 
 
 class Backend(ABC):
@@ -89,9 +47,19 @@ class Backend(ABC):
         """Return the context in which a fit, its arithmetic on the host included, should run."""
         return nullcontext()
 
+    def allowing_float64(self) -> AbstractContextManager[Any]:
+        """Return the context in which float64 arrays keep their precision."""
+        return nullcontext()
+
+    def free_bytes(self) -> int:
+        """Return how much more memory the device can give."""
+        import psutil
+
+        return int(psutil.virtual_memory().available)
+
     @abstractmethod
     def to_device(self, array: NDArray[Any]) -> Array:
-        """Move a NumPy array to the device."""
+        """Move an array to the device, unless it is there."""
 
     @abstractmethod
     def to_host(self, array: Array) -> NDArray[Any]:
@@ -100,6 +68,19 @@ class Backend(ABC):
     @abstractmethod
     def synchronize(self, array: Array) -> None:
         """Wait until ``array`` has been computed."""
+
+    def put(self, matrix: Array, top: int, left: int, block: Array) -> Array:
+        """Return ``matrix`` with a block overwritten, in its own memory."""
+        matrix[top : top + block.shape[0], left : left + block.shape[1]] = block
+        return matrix
+
+    @abstractmethod
+    def zeros(self, shape: tuple[int, int], dtype: DTypeLike) -> Array:
+        """Make a matrix on the device."""
+
+    @abstractmethod
+    def product(self, left: Array, right: Array) -> Array:
+        """Multiply two matrices, at their full precision."""
 
     @abstractmethod
     def table(self, factors: Floats) -> Array:
@@ -139,3 +120,52 @@ class Backend(ABC):
         A user gets no item on their list in ``excluded``, and only items that are ``allowed``.
         ``k`` is at most the number of items. Memory does not grow with users times items.
         """
+
+    @abstractmethod
+    def prepare_sparse(self, matrix: sparse.csr_array) -> Any:
+        """Lay a sparse matrix out on the device, once, for ``sparse_product``."""
+
+    @abstractmethod
+    def sparse_product(self, prepared: Any, dense: Array) -> Array:
+        """Multiply a sparse matrix by a dense one of the same precision. A table gives a table."""
+
+    @abstractmethod
+    def cooccurrence(self, matrix: sparse.csr_array) -> Array:
+        """Return ``matrix.T @ matrix``, dense and in its precision. Only the lower half is set."""
+
+    @abstractmethod
+    def spd_inverse(self, matrix: Array, advance: Callable[[int], object]) -> Array:
+        """Invert a positive definite matrix in its own memory, from its lower half.
+
+        ``advance`` hears of rows as they are finished. Raises NumPy's ``LinAlgError`` if rounding
+        has left the matrix indefinite.
+        """
+
+    @abstractmethod
+    def prepare_weights(self, weights: Array | sparse.csr_array) -> Any:
+        """Lay a float32 matrix, dense or sparse, out on the device for ``top_k_weighted``."""
+
+    @abstractmethod
+    def top_k_weighted(
+        self,
+        prepared: Any,
+        queries: sparse.csr_array,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+        denominator: Denominator | None = None,
+    ) -> TopK:
+        """Rank by the rows of ``queries @ weights``, under the rules of ``top_k``.
+
+        With a ``denominator``, which needs sparse weights, rank the positive similarities only.
+        """
+
+    @abstractmethod
+    def prepare_pairs(self, problem: PairProblem) -> Any:
+        """Lay a problem out on the device, once, for ``pairwise_epoch``."""
+
+    @abstractmethod
+    def pairwise_epoch(
+        self, prepared: Any, users: Array, items: Array, learning_rate: float, seed: int
+    ) -> tuple[Array, Array, PairFigures]:
+        """Take about as many steps as there are preferences, and return the two tables."""

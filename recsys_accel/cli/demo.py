@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys_accel.cli.evaluate import leaderboard, measure
 from recsys_accel.cli.inputs import describe
-from recsys_accel.cli.models import MODELS, build_models
+from recsys_accel.cli.models import build_models
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import say
 from recsys_accel.data import datasets, split
@@ -22,7 +22,7 @@ def demo(machine: Machine) -> None:
     say(f"Generated ratings: {describe(data)}. A like is {_LIKE} stars and up.")
     say("Training on four fifths of each viewer's ratings. The first run also compiles.")
     train, test = split.by_user(data.binarize(_LIKE))
-    models = build_models(list(MODELS), None, machine)
+    models = build_models(["als", "ease", "item-knn", "popular"], None, machine)
     print(leaderboard(measure(models, train, test, DEFAULT_METRICS)))
 
     viewer = int(np.abs(train.to_sparse().sum(axis=1) - _SHOWN).argmin())

@@ -9,9 +9,26 @@ from typer import Option
 from recsys_accel.checks import check_choice
 from recsys_accel.cli.options import Machine
 from recsys_accel.errors import SettingError
-from recsys_accel.models import ImplicitALS, Popular, Recommender
+from recsys_accel.models import (
+    BPR,
+    EASE,
+    ImplicitALS,
+    ItemKNN,
+    Popular,
+    Recommender,
+    TruncatedSVD,
+    UserKNN,
+)
 
-MODELS: dict[str, type[Recommender]] = {"als": ImplicitALS, "popular": Popular}
+MODELS: dict[str, type[Recommender]] = {
+    "als": ImplicitALS,
+    "bpr": BPR,
+    "ease": EASE,
+    "item-knn": ItemKNN,
+    "user-knn": UserKNN,
+    "svd": TruncatedSVD,
+    "popular": Popular,
+}
 
 Settings = Annotated[
     list[str] | None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recsys_accel.backends.contract import NOTHING, Lists
+from recsys_accel.backends.problems import NOTHING, Lists
 from recsys_accel.data.ids import ABSENT
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import DataError, SettingError

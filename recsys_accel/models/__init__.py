@@ -1,8 +1,23 @@
 """The recommenders, one a file, on a base that serves, folds in and saves."""
 
 from recsys_accel.models.base import Recommender, load
+from recsys_accel.models.bpr import BPR
+from recsys_accel.models.ease import EASE
 from recsys_accel.models.implicit_als import ImplicitALS
+from recsys_accel.models.knn import ItemKNN, UserKNN
 from recsys_accel.models.popular import Popular
 from recsys_accel.models.recommendations import Recommendations
+from recsys_accel.models.truncated_svd import TruncatedSVD
 
-__all__ = ["ImplicitALS", "Popular", "Recommendations", "Recommender", "load"]
+__all__ = [
+    "BPR",
+    "EASE",
+    "ImplicitALS",
+    "ItemKNN",
+    "Popular",
+    "Recommendations",
+    "Recommender",
+    "TruncatedSVD",
+    "UserKNN",
+    "load",
+]

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.backends.contract import Floats
+from recsys_accel.backends.problems import Floats
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import Ids
 from recsys_accel.data.interactions import as_interactions
@@ -53,8 +53,8 @@ class Recommender(ABC):
         _REGISTRY[cls._saved_as] = cls
 
     @abstractmethod
-    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
-        """Train on the positive sums of users by items, without changing them or ``self``."""
+    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+        """Train, without changing ``self``. A large parameter may stay on the device."""
 
     @abstractmethod
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
@@ -106,7 +106,7 @@ class Recommender(ABC):
             )
             raise DataError(f"There is nothing to learn from this data: {cause}.")
         with backend.working():
-            parameters, history = self._learn(histories.preferences, backend)
+            parameters, history = self._learn(histories, backend)
         settings = {
             name: one for name, one in self.get_params().items() if name not in _MACHINE_SETTINGS
         }
@@ -115,7 +115,8 @@ class Recommender(ABC):
 
     def _adopt(self, fitted: Fitted, histories: Histories, backend: Backend) -> None:
         for array in fitted.parameters.values():
-            array.flags.writeable = False  # The scorer may keep a copy, which edits would miss.
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False  # The scorer may keep a copy, which edits would miss.
         # A copy with the fit's settings, so that changing them later cannot affect fold-in.
         scorer = replace(self, **fitted.settings)._scorer(fitted.parameters, histories, backend)
         self._state = (fitted, Server(fitted.data, histories, scorer, backend))
@@ -126,7 +127,7 @@ class Recommender(ABC):
         return self
 
     def __getstate__(self) -> tuple[dict[str, Any], Fitted | None]:
-        return self.get_params(), self._state[0] if "_state" in vars(self) else None
+        return self.get_params(), self._on_host() if "_state" in vars(self) else None
 
     def __setstate__(self, state: tuple[dict[str, Any], Fitted | None]) -> None:
         settings, fitted = state
@@ -141,6 +142,14 @@ class Recommender(ABC):
             )
         return self._state
 
+    def _on_host(self) -> Fitted:
+        fitted, server = self._require_fit()
+        parameters = {
+            name: array if type(array) is np.ndarray else server.backend.to_host(array)
+            for name, array in fitted.parameters.items()
+        }
+        return replace(fitted, parameters=parameters)
+
     @property
     def server_(self) -> Server:
         """The serving machinery, which works in positions rather than ids."""
@@ -149,7 +158,7 @@ class Recommender(ABC):
     @property
     def parameters_(self) -> Parameters:
         """The learned arrays, by name."""
-        return dict(self._require_fit()[0].parameters)
+        return self._on_host().parameters
 
     @property
     def history_(self) -> History:
@@ -231,7 +240,7 @@ class Recommender(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, whole or not at all. It contains the users' histories."""
-        storage.write(self._require_fit()[0], path)
+        storage.write(self._on_host(), path)
 
 
 def load(

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.contract import Integers, Lists, Mask
+from recsys_accel.backends.problems import Integers, Lists, Mask
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError

@@ -3,10 +3,13 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from recsys_accel.backends.contract import Lists
+from recsys_accel.backends.problems import Lists
+from recsys_accel.errors import DataError
+
+_LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
 
 
 def lists_of(matrix: sparse.csr_array) -> Lists:
@@ -46,3 +49,13 @@ class Histories:
         counts = np.zeros(self.sums.shape[1], np.int64)
         np.add.at(counts, self.preferences.indices, 1)
         return counts.astype(np.float32)
+
+
+def amounts(
+    preferences: sparse.csr_array, weighted: bool, dtype: DTypeLike = np.float32
+) -> sparse.csr_array:
+    """Return the preferences with their summed values if ``weighted``, else with ones."""
+    if weighted and preferences.data.max(initial=0) > _LARGEST:
+        raise DataError(f"weighted=True takes summed values up to {_LARGEST:g}. Scale them down.")
+    values = preferences.data.astype(dtype) if weighted else np.ones(preferences.nnz, dtype)
+    return sparse.csr_array((values, preferences.indices, preferences.indptr), preferences.shape)

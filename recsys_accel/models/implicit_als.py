@@ -2,28 +2,31 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.contract import Array, Floats, RowProblems
+from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.models.base import Recommender
 from recsys_accel.models.bases import Basis, Square, diagonalizing
+from recsys_accel.models.factor_model import (
+    MOST_FACTORS,
+    FactorModel,
+    NewUsers,
+    host_factors,
+    random_vectors,
+)
 from recsys_accel.models.histories import Histories
 from recsys_accel.models.progress import History, logging_epochs
 from recsys_accel.models.scorers import ProductScorer, Scorer
 from recsys_accel.models.storage import Parameters
 
-MOST_FACTORS = 2048
-
 
 @dataclass(eq=False, repr=False)
-class ImplicitALS(Recommender):
+class ImplicitALS(FactorModel):
     """Matrix factorisation for clicks, plays and purchases.
 
     It minimises, over *all* pairs of a user ``u`` and an item ``i``::
@@ -65,8 +68,6 @@ class ImplicitALS(Recommender):
 
     def check_settings(self) -> None:
         super().check_settings()
-        check_integer("factors", self.factors, most=MOST_FACTORS)
-        check_integer("epochs", self.epochs)
         if self.regularization != "auto":
             check_number("regularization", self.regularization, 0, 1e20)
         check_number("alpha", self.alpha, 0)
@@ -76,21 +77,12 @@ class ImplicitALS(Recommender):
         check_integer("cg_steps", self.cg_steps, most=MOST_FACTORS)
 
     @property
-    def user_factors_(self) -> Floats:
-        """``(users, factors)``, in the order of ``user_ids_``."""
-        return self.parameters_["user_factors"]
-
-    @property
-    def item_factors_(self) -> Floats:
-        """``(items, factors)``, in the order of ``item_ids_``."""
-        return self.parameters_["item_factors"]
-
-    @property
     def regularization_(self) -> float:
         """The weight of the penalty that was used, which ``"auto"`` leaves to the data."""
         return float(self.parameters_["regularization"][0])
 
-    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
+    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+        preferences = histories.preferences
         by_item, by_user = self._weights(preferences.T.tocsr()), self._weights(preferences)
         confidence = by_user.nnz + float(by_user.data.sum(dtype=np.float64))
         regularization = self._regularization(by_user, by_item, confidence / by_user.nnz)
@@ -99,10 +91,12 @@ class ImplicitALS(Recommender):
         )
         steps = self.cg_steps if self.solver == "cg" else None
         by_item, by_user = (
-            self._pose(backend, side, regularization, steps) for side in (by_item, by_user)
+            backend.prepare_rows(self._pose(side, regularization, steps), self.factors)
+            for side in (by_item, by_user)
         )
 
-        users = backend.table(self._initial_factors(preferences.shape[0]))
+        rng = np.random.default_rng(self.seed)
+        users = backend.table(random_vectors(rng, preferences.shape[0], self.factors, 1.0))
         items = backend.table(np.zeros((preferences.shape[1], self.factors), np.float32))
         item_penalty = np.zeros((self.factors, self.factors))
         with logging_epochs("ImplicitALS", self.epochs, self.progress) as log:
@@ -125,28 +119,20 @@ class ImplicitALS(Recommender):
                 # The users' objectives hold every term but the constant and the items' penalty.
                 log.add(loss=objective + confidence + float(item_penalty.trace()))
         parameters = {
-            "user_factors": np.ascontiguousarray(backend.to_host(users)[:, : self.factors]),
-            "item_factors": np.ascontiguousarray(backend.to_host(items)[:, : self.factors]),
+            "user_factors": host_factors(backend, users, self.factors),
+            "item_factors": host_factors(backend, items, self.factors),
             "regularization": np.array([regularization]),
         }
         return parameters, log.history
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
-        @cache
-        def diagonal_items() -> tuple[Array, Basis]:
-            with backend.working():
-                items = backend.table(parameters["item_factors"])
-                basis = diagonalizing(self._gram(backend, items))
-                return backend.rotate(items, basis.for_fixed), basis
+        new_users = NewUsers(backend, parameters["item_factors"])
 
         def fold_in(preferences: sparse.csr_array) -> Floats:
-            items, basis = diagonal_items()
-            regularization = parameters["regularization"][0]
-            problems = self._pose(backend, self._weights(preferences), regularization, None)
-            users = backend.table(np.zeros((preferences.shape[0], self.factors), np.float32))
-            users, objective = backend.solve_rows(problems, items, basis.spectrum, users)
-            self._finite(objective)
-            return np.asarray(backend.to_host(users)[:, : self.factors] @ basis.for_fixed.T)
+            weights = self._weights(preferences)
+            vectors = new_users.solve(self._pose(weights, parameters["regularization"][0], None))
+            self._finite(vectors.sum())
+            return vectors
 
         return ProductScorer(
             backend, parameters["user_factors"], parameters["item_factors"], fold_in
@@ -191,25 +177,17 @@ class ImplicitALS(Recommender):
         return ridge
 
     def _pose(
-        self, backend: Backend, weights: sparse.csr_array, regularization: float, steps: int | None
-    ) -> Any:
-        """Put each row's problem on the device.
+        self, weights: sparse.csr_array, regularization: float, steps: int | None
+    ) -> RowProblems:
+        """Pose each row's problem.
 
         A preference adds ``c * (1 - s)**2``, of which the Gram matrix of all pairs holds ``s**2``.
         That leaves ``(c - 1) * s**2 - 2 * c * s`` and the constant ``c``.
         """
         ridge = self._ridge(weights, regularization)
-        problems = RowProblems(
+        return RowProblems(
             weights.indptr, weights.indices, weights.data, weights.data + 1, ridge, steps
         )
-        return backend.prepare_rows(problems, self.factors)
-
-    def _initial_factors(self, rows: int) -> Floats:
-        """Draw vectors of about unit length."""
-        factors = np.random.default_rng(self.seed).random((rows, self.factors), dtype=np.float32)
-        factors -= 0.5
-        factors *= math.sqrt(12 / self.factors)
-        return factors
 
     def _sweep(
         self, backend: Backend, problems: Any, moving: Array, fixed: Array, basis: Basis

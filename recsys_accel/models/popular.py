@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from scipy import sparse
-
 from recsys_accel.backends import Backend
 from recsys_accel.models.base import Recommender
 from recsys_accel.models.histories import Histories
@@ -21,8 +19,8 @@ class Popular(Recommender):
     ['tea', 'jam']
     """
 
-    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
-        return {"popularity": Histories(preferences).popularity()}, {}
+    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+        return {"popularity": histories.popularity()}, {}
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         return popularity_scorer(backend, parameters["popularity"], histories.sums.shape[0])

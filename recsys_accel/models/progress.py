@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 History: TypeAlias = dict[str, list[float]]
@@ -31,24 +31,32 @@ class EpochLog:
 
 
 @contextmanager
-def logging_epochs(name: str, epochs: int, progress: bool | None) -> Iterator[EpochLog]:
-    """Log epochs. By default a bar shows after a second, in a terminal or a notebook only."""
+def _bar(name: str, total: int, unit: str, progress: bool | None) -> Iterator[Any]:
+    """Yield a bar or ``None``. By default it shows after a second, in a terminal or a notebook."""
     in_notebook = "ipykernel" in sys.modules
     stream = sys.stdout if in_notebook else sys.stderr  # Notebooks paint standard error red.
     watched = in_notebook or (stream is not None and stream.isatty())
-    with ExitStack() as stack:
-        bar = None
-        if progress or (progress is None and watched):
-            from tqdm import tqdm  # Its notebook widget would need ipywidgets.
+    if not (progress or (progress is None and watched)):
+        yield None
+        return
+    from tqdm import tqdm  # Its notebook widget would need ipywidgets.
 
-            delay = 0 if progress else 1
-            bar = tqdm(
-                total=epochs,
-                desc=name,
-                unit="epoch",
-                file=stream,
-                delay=delay,
-                leave=bool(progress),
-            )
-            stack.enter_context(bar)
+    delay = 0 if progress else 1
+    with tqdm(
+        total=total, desc=name, unit=unit, file=stream, delay=delay, leave=bool(progress)
+    ) as bar:
+        yield bar
+
+
+@contextmanager
+def logging_epochs(name: str, epochs: int, progress: bool | None) -> Iterator[EpochLog]:
+    """Log a fit's epochs."""
+    with _bar(name, epochs, "epoch", progress) as bar:
         yield EpochLog(bar)
+
+
+@contextmanager
+def counting_rows(name: str, rows: int, progress: bool | None) -> Iterator[Callable[[int], object]]:
+    """Yield a function to call with each number of finished rows, for a fit without epochs."""
+    with _bar(name, rows, "row", progress) as bar:
+        yield (lambda _: None) if bar is None else bar.update

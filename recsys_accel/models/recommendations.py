@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.contract import NOTHING, Floats, TopK
+from recsys_accel.backends.problems import NOTHING, Floats, TopK
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.tables import format_cell, format_table
 

@@ -9,8 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.contract import Floats, Integers, Lists, Mask, TopK
+from recsys_accel.backends.problems import NOTHING, Array, Floats, Integers, Lists, Mask, TopK
+from recsys_accel.backends.threads import even_spans
+from recsys_accel.models.histories import lists_of
 
+_PAIR_TERMS = 1 << 20
 _PAIR_FLOATS = 1 << 17  # Gathered at once to score pairs; they stay in the cache.
 
 
@@ -75,3 +78,62 @@ def popularity_scorer(backend: Backend, popularity: Floats, users: int) -> Score
         return np.broadcast_to(np.float32(1), (count, 1))
 
     return ProductScorer(backend, ones(users), popularity[:, None], lambda new: ones(new.shape[0]))
+
+
+class WeightsScorer(Scorer):
+    """Scores by a user's sparse row times a matrix of weights, dense or sparse."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        users: sparse.csr_array,
+        weights: Array | sparse.csr_array,
+        fold_in: Callable[[sparse.csr_array], sparse.csr_array],
+    ) -> None:
+        self._backend, self._users, self._fold_in = backend, users, fold_in
+        self._weights = weights if sparse.issparse(weights) else backend.to_device(weights)
+
+    @cached_property
+    def _prepared(self) -> Any:
+        return self._backend.prepare_weights(self._weights)
+
+    def known(self, users: Integers) -> sparse.csr_array:
+        return self._users[users]
+
+    def fold_in(self, preferences: sparse.csr_array) -> sparse.csr_array:
+        return self._fold_in(preferences)
+
+    def top_k(
+        self, queries: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None
+    ) -> TopK:
+        return self._backend.top_k_weighted(self._prepared, queries, k, excluded, allowed)
+
+    def pairs(self, queries: sparse.csr_array, rows: Integers, items: Integers) -> Floats:
+        scores, lists = np.empty(len(rows), np.float32), lists_of(queries).take(rows)
+        for first, last in even_spans((lists.stops - lists.starts).cumsum(), _PAIR_TERMS):
+            pair, positions = lists.take(slice(first, last)).positions()
+            terms = queries.data[positions] * self._look_up(
+                queries.indices[positions], items[first:last][pair]
+            )
+            scores[first:last] = np.bincount(pair, terms, last - first)
+        return scores
+
+    def _look_up(self, rows: Integers, columns: Integers) -> Any:
+        if not len(rows):
+            return 0
+        if sparse.issparse(self._weights):
+            return self._weights[rows, columns]
+        device = self._backend.to_device
+        return self._backend.to_host(self._weights[device(rows), device(columns)])
+
+
+def sparse_of(lists: TopK, width: int) -> sparse.csr_array:
+    """Return a matrix with a row for each list."""
+    filled = lists.items != NOTHING
+    starts = np.append(0, filled.sum(axis=1).cumsum())
+    offsets = np.int32 if starts[-1] < 2**31 else np.int64
+    matrix = sparse.csr_array(
+        (lists.scores[filled], lists.items[filled], starts.astype(offsets)), (len(filled), width)
+    )
+    matrix.sort_indices()
+    return matrix

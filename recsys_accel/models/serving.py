@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.contract import NOTHING, Floats, Integers, Lists, TopK
+from recsys_accel.backends.problems import NOTHING, Floats, Integers, Lists, TopK
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids, as_list
 from recsys_accel.data.interactions import Interactions, as_interactions

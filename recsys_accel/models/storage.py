@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import EVENT_FIELDS, Interactions
@@ -33,6 +34,19 @@ class Fitted:
     parameters: Parameters
     history: History
     data: Interactions
+
+
+def pack_sparse(matrix: sparse.csr_array) -> Parameters:
+    """Return a square sparse matrix as parameters."""
+    return {"starts": matrix.indptr, "neighbors": matrix.indices, "values": matrix.data}
+
+
+def unpack_sparse(parameters: Parameters) -> sparse.csr_array:
+    """Undo ``pack_sparse``."""
+    size = len(parameters["starts"]) - 1
+    return sparse.csr_array(
+        (parameters["values"], parameters["neighbors"], parameters["starts"]), (size, size)
+    )
 
 
 def write(fitted: Fitted, path: PathLike) -> None:

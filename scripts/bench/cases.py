@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 from scipy import sparse
 
 import recsys_accel as ra
 from bench import laps
 from bench.contestants import AlsJob, our_als
 from bench.data import matrix_files, public
-from bench.judges import judge_als, judge_lists
+from bench.judges import judge_als, judge_lists, judge_ranking
 from bench.race import Row, Setup, race
 
 
@@ -40,6 +41,22 @@ def top_k(
         f"Top 10, {data}: {'one user' if singly else f'{users:,} users'}",
         {name: partial(laps.recommend, name, train, saved, job, users, singly) for name in names},
         partial(judge_lists, matrix, ra.load(saved)),
+        setup,
+    )
+
+
+def ranker(setup: Setup, names: Sequence[str], model: str, data: str) -> list[Row]:
+    """Race whole fits of another ranking model."""
+    train, test_file = matrix_files(data, setup.folder)
+    test = sparse.load_npz(test_file)
+    users = np.flatnonzero(np.diff(test.indptr))[:10_000]
+    return race(
+        f"{model}, {data}: a whole fit; top 10 for {len(users):,} users",
+        {
+            name: partial(laps.fit_and_rank, model, name, train, users, setup.threads, setup.device)
+            for name in names
+        },
+        partial(judge_ranking, test[users]),
         setup,
     )
 

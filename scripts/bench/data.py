@@ -53,6 +53,8 @@ def _gowalla() -> Matrices:
 DATA: dict[str, Callable[[], Matrices]] = {
     "small": lambda: _split(ra.datasets.load("cinema")),
     "large": lambda: _split(ra.datasets.generate(137_000, 20_000, 10_000_000)),
+    "8000-items": lambda: _split(ra.datasets.generate(137_000, 8000, 9_000_000)),
+    "41000-items": lambda: _split(ra.datasets.generate(137_000, 41_000, 5_000_000)),
     "gowalla": _gowalla,
     "ml-1m": lambda: _split(ra.read(public("ml-1m-ncf/train.rating.gz"))),
 }

@@ -9,6 +9,7 @@ from scipy import sparse
 import recsys_accel as ra
 from bench.contestants import ALPHA, REGULARIZATION, Factors
 from recsys_accel.backends import Backend
+from recsys_accel.evaluation.metrics import parse_metric
 from recsys_accel.models.histories import Histories
 from recsys_accel.models.scorers import ProductScorer, Scorer
 
@@ -20,7 +21,7 @@ class _Given(ra.Recommender):
     users: Any = None
     items: Any = None
 
-    def _learn(self, preferences: sparse.csr_array, backend: Backend) -> Any:
+    def _learn(self, histories: Histories, backend: Backend) -> Any:
         return {}, {}
 
     def _scorer(self, parameters: Any, histories: Histories, backend: Backend) -> Scorer:
@@ -51,3 +52,12 @@ def judge_lists(train: sparse.csr_array, model: Any, lists: Any) -> dict[str, fl
     scores[train[users].nonzero()] = -np.inf
     right = np.argsort(-scores, axis=1, kind="stable")[:, :10]
     return {"same_lists": float((right == lists[users]).all(axis=1).mean())}
+
+
+def judge_ranking(test: sparse.csr_array, lists: Any) -> dict[str, float]:
+    """Return the NDCG of a list for each row of ``test``."""
+    users = np.arange(len(lists)).repeat(10)
+    found = test[users, lists.flatten()].reshape(lists.shape) > 0
+    return {
+        "ndcg@10": float(parse_metric("ndcg@10")(found & (lists >= 0), np.diff(test.indptr)).mean())
+    }

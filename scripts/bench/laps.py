@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from bench import contestants
 from bench.contestants import AlsJob
 from bench.race import Lap, peak_mb, timed
+from bench.rankers import RANKERS
 
 
 def fit_als(name: str, train: Path, job: AlsJob) -> Lap:
@@ -29,6 +30,22 @@ def fit_als(name: str, train: Path, job: AlsJob) -> Lap:
     seconds, factors = timed(partial(fit, matrix, job))
     extras = {"fit_seconds": seconds, "load_and_compile": first - second}
     return Lap(seconds / job.epochs, factors, extras, peak_mb())
+
+
+def fit_and_rank(model: str, name: str, train: Path, users: Any, threads: int, device: str) -> Lap:
+    """Time a whole fit and, apart from it, the top 10 for some users. A rehearsal compiles."""
+    matrix = sparse.csr_matrix(sparse.load_npz(train))
+    fit = partial(RANKERS[model][name], threads=threads, device=device)
+    sample = (
+        matrix
+        if name == "ours-jax"
+        else sparse.csr_matrix(sparse.eye(600, 500, dtype="f4") + matrix[:600, :500])
+    )
+    rehearsal = timed(lambda: fit(sample)(np.arange(10)))[0]
+    seconds, rank = timed(partial(fit, matrix))
+    peak = peak_mb()
+    top_seconds, lists = timed(partial(rank, users))
+    return Lap(seconds, lists, {"top_10_seconds": top_seconds, "rehearsal": rehearsal}, peak)
 
 
 def recommend(name: str, train: Path, saved: Path, job: AlsJob, users: int, singly: bool) -> Lap:

@@ -65,6 +65,32 @@ def _top_k(backend: Backend, rows: int) -> float:
     return float((found.items != right).mean())
 
 
+def _inverse(backend: Backend, rows: int) -> float:
+    matrix = reference.random_matrix(rows // 2, rows // 8, 0.05)
+    inverse = backend.spd_inverse(backend.cooccurrence(matrix.astype("f4")), lambda _: None)
+    return _error(backend.to_host(inverse), np.linalg.inv((matrix.T @ matrix).toarray()))
+
+
+def _sparse_product(backend: Backend, rows: int) -> float:
+    matrix, dense = reference.random_matrix(300, rows, 0.05), _vectors(rows)
+    found = backend.sparse_product(
+        backend.prepare_sparse(matrix.astype("f4")), backend.to_device(dense)
+    )
+    return _error(backend.to_host(found), matrix @ dense)
+
+
+def _bpr(backend: Backend, rows: int) -> float:
+    """Colliding updates and the sampler show in the quality, which may fall 3% short."""
+    train, test = ra.split.by_user(ra.datasets.generate(rows, rows // 5, rows * 30))
+    here, on_cpu = (
+        ra.evaluate(
+            ra.BPR(32, 30, backend=name, device=device, progress=False).fit(train), test, "ndcg@10"
+        )["ndcg@10"]
+        for name, device in ((backend.name, backend.device), ("numpy", "cpu"))
+    )
+    return max(0.0, 0.97 - here / on_cpu)
+
+
 def _model(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> float:
     """Fit, serve, fold in, and open on the CPU, beside the ``numpy`` backend."""
     data = ra.datasets.generate(rows // 2, rows // 5, rows * 10)
@@ -88,6 +114,14 @@ CHECKS: dict[str, Callable[[Backend, int], float]] = {
     "solve_rows, cg": partial(_solve_rows, 2),
     "solve_rows, exact": partial(_solve_rows, None),
     "top_k": _top_k,
+    "sparse_product": _sparse_product,
+    "cooccurrence and spd_inverse": _inverse,
+    "BPR, pairwise_epoch": _bpr,
+    "EASE, dense top_k_weighted": partial(_model, ra.EASE),
+    # Jaccard's counts are exact, so every backend keeps the same of two tied neighbours.
+    "ItemKNN, sparse top_k_weighted": partial(_model, partial(ra.ItemKNN, similarity="jaccard")),
+    "UserKNN": partial(_model, partial(ra.UserKNN, similarity="jaccard")),
+    "TruncatedSVD": partial(_model, partial(ra.TruncatedSVD, 8)),
     "Popular": partial(_model, ra.Popular),
     "ImplicitALS, cg": partial(_model, partial(ra.ImplicitALS, epochs=3)),
     "ImplicitALS, exact": partial(_model, partial(ra.ImplicitALS, epochs=3, solver="exact")),

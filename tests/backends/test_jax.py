@@ -31,8 +31,7 @@ def test_solves_are_scanned_and_in_full_precision(steps):
 
 
 def test_scores_and_gram_matrices_are_in_full_precision():
-    pairs = np.zeros(4, np.int32)
-    assert_full_precision(kernels.top_block.trace(TABLE, TABLE, 3, pairs, pairs, np.ones(20, bool)))
+    assert_full_precision(kernels.inner_products.trace(TABLE, TABLE))
     assert_full_precision(kernels.product.trace(TABLE.T, TABLE))
 
 
@@ -45,7 +44,7 @@ def test_requests_of_similar_sizes_share_a_program(caplog):
     with jax.log_compiles():
         for users in range(9, 17):
             backend.top_k(items, TABLE[:users], users - 4, seen.take(slice(users)), None)
-    assert len(re.findall(r"Compiling \S*top_block", caplog.text)) == 1
+    assert len(re.findall(r"Compiling \S*select", caplog.text)) == 1
 
 
 def test_no_global_setting_changes():

@@ -128,3 +128,45 @@ def test_skewed_rows_need_few_shapes_and_little_padding():
     chosen = np.array(bucket_lengths(lengths, 700_000))
     assert len(chosen) <= 10
     assert chosen[np.searchsorted(chosen, lengths)].sum() < 1.7 * lengths.sum()
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(32, "f4"), (1100, "f4"), (5, "f8")])
+def test_sparse_product(engine, width, dtype):
+    matrix, dense = (
+        reference.random_matrix(90, 70, 0.1).astype(dtype),
+        vectors(70, width).astype(dtype),
+    )
+    with engine.allowing_float64():
+        found = engine.to_host(
+            engine.sparse_product(engine.prepare_sparse(matrix), engine.to_device(dense))
+        )
+    assert found.dtype == dtype
+    assert_allclose(found, matrix.toarray() @ dense.astype(float), atol=300 * np.finfo(dtype).eps)
+
+
+def test_cooccurrence_and_its_inverse(engine):
+    engine.block_scores = 1 << 19
+    matrix, finished = reference.random_matrix(2000, 1100, 0.05), []
+    right = (matrix.T @ matrix).toarray()
+    gram = engine.cooccurrence(matrix.astype("f4"))
+    assert_array_equal(np.tril(engine.to_host(gram)), np.tril(right))
+    inverse = engine.to_host(engine.spd_inverse(gram, finished.append))
+    assert_allclose(inverse @ right, np.eye(1100), atol=2e-4)
+    assert sum(finished) == 1100
+    with pytest.raises(np.linalg.LinAlgError):
+        engine.spd_inverse(engine.to_device(-np.eye(3, dtype="f4")), finished.append)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("k", [5, 333])
+def test_top_k_weighted_with_ties_zeros_and_negative_weights(engine, form, k):
+    engine.block_scores = 50_000
+    rng = np.random.default_rng(k)
+    weights = (rng.integers(-2, 3, (60, 333)) * (rng.random((60, 333)) < 0.02)).astype("f4")
+    queries = (rng.random((256, 60)) < rng.random((256, 1)) ** 4).astype("f4")
+    seen, allowed = rng.random((256, 333)) < 0.2, rng.random(333) < 0.8
+    excluded = lists_of(sparse.csr_array(seen)).take(slice(-1))
+    found = engine.top_k_weighted(
+        engine.prepare_weights(form(weights)), sparse.csr_array(queries), k, excluded, allowed
+    )
+    assert_array_equal(found.items, reference.top_k(queries @ weights, k, ~seen & allowed))

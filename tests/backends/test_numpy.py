@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_info
 
 import recsys_accel as ra
 from recsys_accel.backends import get_backend
-from recsys_accel.backends.contract import RowProblems
 from recsys_accel.backends.numpy.compiler import kernel
+from recsys_accel.backends.problems import RowProblems
 from recsys_accel.backends.threads import run_tasks
 from tests.conftest import run_python
 

@@ -146,7 +146,7 @@ def test_evaluate_gives_the_library_s_figures(run, tmp_path, split):
         ("train log.csv -o m --set factors=0", "factors must"),
         ("train log.csv -o m --set factor=3", "no setting 'factor'"),
         ("train log.csv -o m --set factors", "NAME=VALUE"),
-        ("train log.csv -o m --model deep", "'als', 'popular'"),
+        ("train log.csv -o m --model deep", "'als', 'bpr'"),
         ("train log.csv -o m --backend cupy", "pip install"),
         ("train log.csv -o m --min-value high", "--min-value"),
         ("train log.csv -o m --min-value 6", "nothing to learn"),

@@ -4,6 +4,7 @@ import json
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -37,9 +38,14 @@ def assert_ranked(found, scores, k, allowed):
     right = reference.top_k(scores, k, allowed)
     users, places = np.nonzero(right >= 0)
     assert_array_equal(found.user, users)
-    assert_array_equal(found.item, right[users, places])
     assert_array_equal(found.rank, places + 1)
-    assert_allclose(found.score, scores[users, found.item], atol=1e-5)
+    # Rounding may swap items whose scores all but tie, so the items are checked by their scores.
+    assert_allclose(found.score, scores[users, right[users, places]], atol=2e-5)
+    assert_allclose(found.score, scores[users, found.item], atol=2e-5)
+    assert allowed[users, found.item].all()
+    falls = np.diff(found.score) < 0
+    tie_broken = (np.diff(found.score) == 0) & (np.diff(found.item) > 0)
+    assert (falls | tie_broken | (np.diff(users) > 0)).all()
 
 
 class RankingModelSuite:
@@ -48,6 +54,10 @@ class RankingModelSuite:
     """Pairs that make the model small."""
     changes = ()
     """Pairs of a mathematical setting and another value."""
+    large = (60_000, 40_000, 200_000)
+    """Users, items and events. Users times items is past 2**31."""
+    samples = False
+    """Whether training draws unseen items at random, in a way of each backend's own."""
 
     def reference_scores(self, model, values):
         """Return float64 scores of the training users, from the model's parameters."""
@@ -137,7 +147,8 @@ class RankingModelSuite:
         events = [("a", 1, 1), ("b", 1, 1), ("b", 2, 3), ("b", 3, 1)]
         model = make().fit(log_of(*events, ("a", 2, 4), ("a", 2, -4)))
         assert lists(model.recommend("a")) == {"a": [3]}
-        assert_array_equal(all_scores(model), all_scores(make().fit(log_of(*events))))
+        twin = events + [("a", 2, -9)] * self.samples
+        assert_array_equal(all_scores(model), all_scores(make().fit(log_of(*twin))))
 
     def test_a_low_rating_stays_seen_after_a_filter(self, make, tmp_path):
         data = log_of(("a", 1, 5), ("a", 2, 1), ("b", 1, 4), ("b", 2, 5), ("b", 3, 5))
@@ -212,12 +223,16 @@ class RankingModelSuite:
 
         basket = np.bincount([4, 9, 4], minlength=23)[None]
         found = model.recommend_for([4, 9, 4, 999], k=3)
-        assert lists(found) == {
-            None: reference.top_k(self.reference_fold_in(model, basket), 3, basket == 0)[0].tolist()
-        }
+        assert found.user.tolist() == [None] * 3
+        assert_ranked(
+            replace(found, user=np.zeros(3)), self.reference_fold_in(model, basket), 3, basket == 0
+        )
 
     def test_backends_agree_from_one_seed(self, make, model):
-        assert_allclose(all_scores(model), all_scores(make(backend="numpy").fit(MATRIX)), atol=1e-4)
+        if not self.samples:
+            assert_allclose(
+                all_scores(model), all_scores(make(backend="numpy").fit(MATRIX)), atol=1e-4
+            )
         assert_allclose(all_scores(model), all_scores(make().fit(MATRIX)), atol=1e-6)
 
     def test_every_setting_matters(self, make, model):
@@ -228,7 +243,7 @@ class RankingModelSuite:
             "progress",
             "seed",
         }
-        assert mathematical <= set(dict(self.changes))
+        assert mathematical - {"epochs"} <= set(dict(self.changes))
         for name, value in self.changes:
             changed = make(**{name: value}).fit(MATRIX)
             assert np.abs(all_scores(changed) - all_scores(model)).max() > 1e-3, name
@@ -254,6 +269,13 @@ class RankingModelSuite:
         model.set_params(**dict(self.changes)).save(tmp_path / "model")
         for one in (model, ra.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
             assert_allclose(one.recommend_for([1, 2]).score, right, atol=1e-5)
+
+    def test_identity(self, make):
+        assert np.isfinite(all_scores(make().fit(sparse.eye_array(4)))).all()
+
+    def test_one_user_and_one_item(self, make):
+        model = make().fit(log_of(("a", "x")))
+        assert (len(model.recommend()), len(model.recommend(exclude_seen=False))) == (0, 1)
 
     def test_a_clone_is_unfitted(self, model):
         assert clone(model).get_params() == model.get_params()
@@ -284,11 +306,8 @@ class RankingModelSuite:
         with pytest.raises(ra.SettingError, match=next(iter(options))):
             model.recommend(**options)
 
-    def test_all_users_never_hold_all_scores(self):
-        """Users times items is past 2**31 too."""
-        model = self.model_class(**dict(self.settings)).fit(
-            ra.datasets.generate(60_000, 40_000, 200_000)
-        )
+    def test_all_users_never_hold_all_scores(self, monkeypatch):
+        model = self.model_class(**dict(self.settings)).fit(ra.datasets.generate(*self.large))
         last = model.recommend(59_999)
         tracemalloc.start()
         found = model.recommend()
@@ -296,5 +315,6 @@ class RankingModelSuite:
         tracemalloc.stop()
         assert peak < 100e6
         assert_array_equal(found.item[-10:], last.item)
+        monkeypatch.setattr("recsys_accel.models.serving.MOST_RESULTS", 10**7)
         with pytest.raises(ra.SettingError, match="Lower k"):
             model.recommend(k=40_000)

@@ -1,13 +1,16 @@
 """The ``cupy`` backend. It gets CuPy as an argument, so that tests can run it on NumPy."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
-from recsys_accel.backends.contract import Array, Floats, Integers
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
 from recsys_accel.backends.portable.least_squares import PaddedRows, solve_padded
+from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, batch_step, gradients
+from recsys_accel.backends.problems import Array, Floats, Integers, PairFigures
 
 
 class CupyBackend(ArrayBackend):
@@ -18,14 +21,23 @@ class CupyBackend(ArrayBackend):
     shape_cost = 200_000  # The launches of one more batch.
     batch_floats = 1 << 27
     block_scores = 1 << 26  # With their sort keys, about 2 GB.
+    largest_batch = 1 << 16
 
-    def __init__(self, cupy: Any) -> None:
-        self.xp = cupy
+    def __init__(self, cupy: Any, cupyx: Any) -> None:
+        self.xp, self._cupyx = cupy, cupyx
 
     def describe(self) -> str:
         runtime = self.xp.cuda.runtime
         card = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
         return f"CuPy {self.xp.__version__}, {card}"
+
+    def free_bytes(self) -> int:
+        return int(
+            self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        )
+
+    def zeros(self, shape: tuple[int, int], dtype: DTypeLike) -> Array:
+        return self.xp.zeros(shape, dtype)
 
     def to_device(self, array: NDArray[Any]) -> Array:
         return self.xp.asarray(array)
@@ -57,21 +69,62 @@ class CupyBackend(ArrayBackend):
             )
         return table, [objectives]
 
-    def top_block(
+    def prepare_sparse(self, matrix: sparse.csr_array) -> Any:
+        arrays = tuple(map(self.to_device, (matrix.data, matrix.indices, matrix.indptr)))
+        return self._cupyx.scipy.sparse.csr_matrix(arrays, shape=matrix.shape)
+
+    def sparse_product(self, prepared: Any, dense: Array) -> Array:
+        return prepared @ dense
+
+    def cholesky(self, matrix: Array) -> Array:
+        with self._cupyx.errstate(linalg="raise"):
+            return self.xp.linalg.cholesky(matrix)
+
+    def pairwise_epoch(
         self,
+        prepared: tuple[PairArrays, PairPlan],
+        users: Array,
         items: Array,
-        users: Floats,
-        k: int,
-        excluded: tuple[Integers, Integers],
-        allowed: Array,
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[Array, Array, PairFigures]:
+        xp, (arrays, plan), tables = self.xp, prepared, (users, items)
+        rng, count, figures = xp.random.default_rng(seed), len(arrays.users), []
+        host = np.random.default_rng(seed)
+        for start in (host.permutation(plan.batches) * plan.batch + host.integers(count)).tolist():
+            if plan.bootstrap:
+                entries = rng.integers(0, count, size=plan.batch)
+            else:
+                entries = (xp.arange(plan.batch) + start) % count
+            lots = rng.integers(0, 2**31 - 1, size=(plan.batch, plan.candidates), dtype=np.int32)
+            tables, sums = batch_step(
+                xp,
+                arrays,
+                plan,
+                tables,
+                (entries, lots),
+                learning_rate,
+                partial(gradients, xp),
+                self._scatter_add,
+            )
+            figures.append(sums)
+        return *tables, PairFigures(*self.to_host(xp.stack(figures)).sum(axis=0, dtype=float))
+
+    def _scatter_add(self, table: Array, rows: Array, amounts: Array) -> Array:
+        self.xp.add.at(table, rows, amounts)  # `+=` would apply one of a repeated row's updates.
+        return table
+
+    def select(
+        self, scores: Array, k: int, excluded: tuple[Integers, Integers], allowed: Array
     ) -> tuple[NDArray[np.int32], Floats]:
         xp = self.xp
-        scores = xp.where(allowed, self.to_device(users) @ items.T, np.float32(-np.inf))
+        # cuSPARSE's results are in Fortran order, and `partition` takes only C's.
+        scores = xp.ascontiguousarray(xp.where(allowed, scores, np.float32(-np.inf)))
         scores[self.to_device(excluded[0]), self.to_device(excluded[1])] = -np.inf
         # One integer key of falling score, then rising item, makes the partition break ties.
         bits = (0 - scores).view(np.int32)
         keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32
-        keys |= xp.arange(len(items), dtype=np.int64)
+        keys |= xp.arange(scores.shape[1], dtype=np.int64)
         keys.partition(k - 1, axis=1)
         best = xp.sort(keys[:, :k], axis=1) & 0xFFFFFFFF
         return self.to_host(best.astype(np.int32)), self.to_host(

@@ -1,17 +1,22 @@
 """The ``jax`` backend: pads inputs to a few static shapes, since each new shape compiles again."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
-from recsys_accel.backends.contract import Array, Floats, Integers
 from recsys_accel.backends.jax import kernels
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
 from recsys_accel.backends.portable.least_squares import PaddedRows
+from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan
+from recsys_accel.backends.problems import Array, Floats, Integers, PairFigures
 from recsys_accel.backends.threads import run_tasks, usable_cores
+
+_LONGEST_CHUNK = 1 << 16  # Entries of a sparse matrix in one step of a scan.
 
 
 def _pad(array: NDArray[Any], length: int, value: int = 0) -> NDArray[Any]:
@@ -40,9 +45,26 @@ class JaxBackend(ArrayBackend):
         # A CPU wants batches that fit its cache; a GPU wants few, large ones.
         self.batch_floats = 1 << (17 if on_cpu else 27)
         self.block_scores = 1 << (22 if on_cpu else 28)
+        self.largest_batch = 1 << (10 if on_cpu else 16)
 
     def describe(self) -> str:
         return f"JAX {jax.__version__}, {self._device.device_kind}"
+
+    def allowing_float64(self) -> AbstractContextManager[Any]:
+        return jax.enable_x64(True)  # type: ignore[no-any-return]
+
+    def free_bytes(self) -> int:
+        memory = self._device.memory_stats()
+        return (
+            int(memory["bytes_limit"] - memory["bytes_in_use"]) if memory else super().free_bytes()
+        )
+
+    def zeros(self, shape: tuple[int, int], dtype: DTypeLike) -> Array:
+        return jnp.zeros(shape, np.dtype(dtype), device=self._device)
+
+    def put(self, matrix: Array, top: int, left: int, block: Array) -> Array:
+        # Waiting keeps a loop of these from running far ahead of the device, with all its blocks.
+        return kernels.put(matrix, top, left, block).block_until_ready()
 
     def to_device(self, array: NDArray[Any]) -> Array:
         return jax.device_put(array, self._device)
@@ -80,21 +102,55 @@ class JaxBackend(ArrayBackend):
         table = kernels.collect(current, rows, [solutions for solutions, _ in results])
         return table, [objectives for _, objectives in results]
 
-    def top_block(
+    def inner_products(self, left: Array, right: Array) -> Array:
+        return kernels.inner_products(left, right)
+
+    def cholesky(self, matrix: Array) -> Array:
+        factor = jnp.linalg.cholesky(matrix)
+        if not jnp.isfinite(factor).all():
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        return factor
+
+    def prepare_sparse(self, matrix: sparse.csr_array) -> tuple[tuple[Array, ...], int]:
+        entries, height = matrix.tocoo(), matrix.shape[0]
+        unit = min(_round_up(max(matrix.nnz, 256), 2), _LONGEST_CHUNK)
+        length = max(unit, matrix.nnz + -matrix.nnz % unit)
+        rows, columns = (one.astype(np.int32) for one in entries.coords)
+        padded = _pad(rows, length, height), _pad(columns, length), _pad(entries.data, length)
+        return tuple(map(self.to_device, padded)), height
+
+    def sparse_product(self, prepared: tuple[tuple[Array, ...], int], dense: Array) -> Array:
+        entries, height = prepared
+        chunk = min(
+            _round_up(self.batch_floats // dense.shape[1], 2), len(entries[0]), _LONGEST_CHUNK
+        )
+        return kernels.sparse_product(entries, dense, height, chunk)
+
+    def pairwise_epoch(
         self,
+        prepared: tuple[PairArrays, PairPlan],
+        users: Array,
         items: Array,
-        users: Floats,
-        k: int,
-        excluded: tuple[Integers, Integers],
-        allowed: Array,
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[Array, Array, PairFigures]:
+        (users, items), figures = kernels.pairwise_epoch(
+            *prepared, (users, items), learning_rate, seed
+        )
+        return users, items, PairFigures(*self.to_host(figures).sum(axis=0, dtype=float))
+
+    def padded_rows(self, count: int) -> int:
+        return _round_up(count, 2)
+
+    def select(
+        self, scores: Array, k: int, excluded: tuple[Integers, Integers], allowed: Array
     ) -> tuple[NDArray[np.int32], Floats]:
-        count, pairs = _round_up(len(users), 2), _round_up(max(len(excluded[0]), 1024), 4)
+        pairs = _round_up(max(len(excluded[0]), 1024), 4)
         rows, columns = (
-            self.to_device(_pad(one.astype(np.int32), pairs, count)) for one in excluded
+            self.to_device(_pad(one.astype(np.int32), pairs, len(scores))) for one in excluded
         )
-        padded_k = min(_round_up(max(k, 16), 2), len(items))
-        best = kernels.top_block(
-            items, self.to_device(_pad(users, count)), padded_k, rows, columns, allowed
+        best = kernels.select(
+            scores, min(_round_up(max(k, 16), 2), scores.shape[1]), rows, columns, allowed
         )
-        best_items, best_scores = (self.to_host(array)[: len(users), :k] for array in best)
+        best_items, best_scores = (self.to_host(array)[:, :k] for array in best)
         return best_items, best_scores

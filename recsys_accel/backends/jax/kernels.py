@@ -5,8 +5,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from recsys_accel.backends.contract import Array
 from recsys_accel.backends.portable.least_squares import PaddedRows, solve_padded
+from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, batch_step, gradients
+from recsys_accel.backends.problems import Array
 
 
 @jax.jit
@@ -38,12 +39,78 @@ def collect(table: Array, rows: list[Array], solutions: list[Array]) -> Array:
     return table
 
 
+@jax.jit
+def inner_products(left: Array, right: Array) -> Array:
+    """Return ``left @ right.T``, without a transposed copy."""
+    return product(left, right.T)
+
+
+@partial(jax.jit, donate_argnames="matrix")
+def put(matrix: Array, top: int, left: int, block: Array) -> Array:
+    """Overwrite a block in the memory of ``matrix``."""
+    return jax.lax.dynamic_update_slice(matrix, block, (top, left))
+
+
+@partial(jax.jit, static_argnames=("height", "chunk"))
+def sparse_product(
+    entries: tuple[Array, Array, Array], dense: Array, height: int, chunk: int
+) -> Array:
+    """Multiply ``(rows, columns, values)``, a chunk at a time. Rows out of range are padding."""
+
+    def add(result: Array, some: tuple[Array, ...]) -> tuple[Array, None]:
+        rows, columns, values = some
+        return result.at[rows].add(
+            values[:, None] * dense[columns], mode="drop", indices_are_sorted=True
+        ), None
+
+    result = jnp.zeros((height, dense.shape[1]), dense.dtype)
+    return jax.lax.scan(add, result, tuple(one.reshape(-1, chunk) for one in entries))[0]
+
+
+@partial(jax.jit, static_argnames="plan", donate_argnames="tables")
+def pairwise_epoch(
+    arrays: PairArrays, plan: PairPlan, tables: tuple[Array, Array], learning_rate: float, seed: int
+) -> tuple[tuple[Array, Array], Array]:
+    """Scan over batches, each of which samples its triples and maps the gradients over them."""
+    count = len(arrays.users)
+    batched_gradients = jax.vmap(partial(gradients, jnp), in_axes=(0, 0, 0, None))
+
+    def scatter_add(table: Array, rows: Array, amounts: Array) -> Array:
+        return table.at[rows].add(amounts)
+
+    def step(
+        tables: tuple[Array, Array], draw: tuple[Array, Array]
+    ) -> tuple[tuple[Array, Array], Array]:
+        start, (entry_key, lot_key) = draw
+        if plan.bootstrap:
+            entries = jax.random.randint(entry_key, (plan.batch,), 0, count)
+        else:
+            entries = (jnp.arange(plan.batch) + start) % count
+        lots = (jax.random.bits(lot_key, (plan.batch, plan.candidates), "uint32") >> 1).astype(
+            "int32"
+        )
+        return batch_step(
+            jnp,
+            arrays,
+            plan,
+            tables,
+            (entries, lots),
+            learning_rate,
+            batched_gradients,
+            scatter_add,
+        )
+
+    order, shift, batches = jax.random.split(jax.random.key(seed), 3)
+    starts = jax.random.permutation(order, plan.batches) * plan.batch
+    starts -= jax.random.randint(shift, (), 0, count)
+    return jax.lax.scan(step, tables, (starts, jax.random.split(batches, (plan.batches, 2))))
+
+
 @partial(jax.jit, static_argnames="k")
-def top_block(
-    items: Array, users: Array, k: int, rows: Array, columns: Array, allowed: Array
+def select(
+    scores: Array, k: int, rows: Array, columns: Array, allowed: Array
 ) -> tuple[Array, Array]:
     """Return the best items and their scores. Excluded pairs in rows out of range are padding."""
-    scores = product(users, items.T)
     scores = jnp.where(scores == 0, 0, scores)  # `top_k` would put 0.0 before -0.0.
     scores = jnp.where(allowed, scores, -jnp.inf).at[rows, columns].set(-jnp.inf, mode="drop")
     best_scores, best_items = jax.lax.top_k(scores, k)

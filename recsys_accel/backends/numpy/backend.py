@@ -3,24 +3,39 @@
 Tasks depend on the data alone, so results do not depend on the number of threads.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
-from recsys_accel.backends.contract import Backend, Floats, Lists, Mask, RowProblems, TopK
+from recsys_accel.backends.contract import Backend
+from recsys_accel.backends.numpy import pairwise, products, weighted_top_k
 from recsys_accel.backends.numpy.blas import serial_blas
 from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
-from recsys_accel.backends.numpy.memory import aligned_zeros
+from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.simd import LANES, lanes_of
 from recsys_accel.backends.numpy.top_k import GROUP, Catalogue, search
-from recsys_accel.backends.threads import run_tasks, usable_cores
+from recsys_accel.backends.portable.inverse import lower_tiles, spans, sweep_inverse
+from recsys_accel.backends.problems import (
+    Array,
+    Denominator,
+    Floats,
+    Lists,
+    Mask,
+    PairFigures,
+    PairProblem,
+    RowProblems,
+    TopK,
+)
+from recsys_accel.backends.threads import even_spans, run_tasks, usable_cores
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
+_TILE = 1024  # Rows and columns of the inverse in one task.
 _TASK_ENTRIES = 1 << 15  # Entries in one task of `solve_rows`: a millisecond or so.
 _HEAVY = 1000  # The largest weight bounds the condition number; past this, solve in float64.
 _GATHERED_ROWS = 48  # Rows that the exact solver adds to its system at once.
@@ -35,15 +50,8 @@ class _Rows:
     heavy: bool
 
 
-def _frozen(array: NDArray[Any], dtype: type) -> NDArray[Any]:
-    """Give an input one Numba type, whatever it came as: each other type compiles again."""
-    view: NDArray[Any] = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
-
-
-def _blocks(table: Floats) -> list[slice]:
-    return [slice(first, first + _TABLE_ROWS) for first in range(0, len(table), _TABLE_ROWS)]
+def _blocks(table: NDArray[Any]) -> list[slice]:
+    return spans(len(table), _TABLE_ROWS)
 
 
 class NumpyBackend(Backend):
@@ -71,6 +79,16 @@ class NumpyBackend(Backend):
     def synchronize(self, array: NDArray[Any]) -> None:
         """Do nothing: NumPy's calls return when they are done."""
 
+    def zeros(self, shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
+        return aligned_zeros(shape, dtype)
+
+    def product(self, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+        result = np.empty((len(left), right.shape[1]), left.dtype)
+        run_tasks(
+            lambda rows: np.matmul(left[rows], right, out=result[rows]), _blocks(left), self.threads
+        )
+        return result
+
     def table(self, factors: Floats) -> Floats:
         rows, columns = factors.shape
         table = aligned_zeros((rows, columns + -columns % LANES), np.float32)
@@ -94,19 +112,18 @@ class NumpyBackend(Backend):
         return table
 
     def prepare_rows(self, problems: RowProblems, factors: int) -> _Rows:
-        indptr = _frozen(problems.indptr, np.int64)
+        indptr = frozen(problems.indptr, np.int64)
         numbers = (problems.weights, problems.targets, problems.ridge)
         arrays = (
             indptr,
-            _frozen(problems.indices, np.int32),
-            *(_frozen(one, np.float32) for one in numbers),
+            frozen(problems.indices, np.int32),
+            *(frozen(one, np.float32) for one in numbers),
         )
         # In units of one entry's CG: a row costs a few more, and an exact solve far more.
         entry, row = (1, 4) if problems.steps else (1 + factors // 32, factors**2 // 32)
-        work = (entry * indptr + row * np.arange(len(indptr))) // _TASK_ENTRIES
-        cuts = [0, *(np.flatnonzero(np.diff(work[:-1])) + 1).tolist(), len(indptr) - 1]
+        tasks = even_spans((entry * indptr + row * np.arange(len(indptr)))[:-1], _TASK_ENTRIES)
         heavy = not problems.steps and bool(problems.weights.max(initial=0) > _HEAVY)
-        return _Rows(arrays, problems.steps, list(pairwise(cuts)), heavy)
+        return _Rows(arrays, problems.steps, tasks, heavy)
 
     def solve_rows(
         self, prepared: _Rows, fixed: Floats, spectrum: Floats, current: Floats
@@ -134,7 +151,7 @@ class NumpyBackend(Backend):
         items = np.empty((len(users), k), np.int32)
         scores = np.empty((len(users), k), np.float32)
         catalogue = (prepared.panels, prepared.items, prepared.bounds, prepared.open_lanes(allowed))
-        users, listed = _frozen(users, np.float32), _frozen(excluded.items, np.int32)
+        users, listed = frozen(users, np.float32), frozen(excluded.items, np.int32)
 
         def search_some(first: int) -> None:
             some = slice(first, first + _TASK_USERS)
@@ -148,3 +165,51 @@ class NumpyBackend(Backend):
 
         run_tasks(search_some, range(0, len(users), _TASK_USERS), self.threads)
         return TopK(items, scores)
+
+    def prepare_sparse(self, matrix: sparse.csr_array) -> Csr:
+        return csr_of(matrix)
+
+    def sparse_product(self, prepared: Csr, dense: NDArray[Any]) -> NDArray[Any]:
+        return products.sparse_product(prepared, dense, self.threads)
+
+    def cooccurrence(self, matrix: sparse.csr_array) -> NDArray[Any]:
+        return products.cooccurrence(matrix, self.threads)
+
+    def spd_inverse(self, matrix: NDArray[Any], advance: Callable[[int], object]) -> Array:
+        def subtract_outer(matrix: NDArray[Any], half: NDArray[Any]) -> NDArray[Any]:
+            def update(tile: tuple[slice, slice]) -> None:
+                matrix[tile] -= half[tile[0]] @ half[tile[1]].T
+
+            run_tasks(update, lower_tiles(len(matrix), _TILE), self.threads)
+            return matrix
+
+        return sweep_inverse(self, matrix, np.linalg.cholesky, subtract_outer, advance)
+
+    def prepare_weights(self, weights: Array | sparse.csr_array) -> weighted_top_k.Weights:
+        return weighted_top_k.Weights.of(weights)
+
+    def top_k_weighted(
+        self,
+        prepared: weighted_top_k.Weights,
+        queries: sparse.csr_array,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+        denominator: Denominator | None = None,
+    ) -> TopK:
+        return weighted_top_k.rank(
+            prepared, queries, k, excluded, allowed, denominator, self.threads
+        )
+
+    def prepare_pairs(self, problem: PairProblem) -> pairwise.Pairs:
+        return pairwise.Pairs(problem, self.threads)
+
+    def pairwise_epoch(
+        self,
+        prepared: pairwise.Pairs,
+        users: Floats,
+        items: Floats,
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[Floats, Floats, PairFigures]:
+        return users, items, prepared.run_epoch(users, items, learning_rate, seed)

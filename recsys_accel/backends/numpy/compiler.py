@@ -11,8 +11,8 @@ import numba
 from recsys_accel.backends.numpy import simd
 
 # Numba notices edits to a kernel's own file only. Its cache files are named after the function,
-# so a stamp of the shared code and flags in that name keeps stale machine code from loading.
-_STAMP = zlib.crc32(Path(simd.__file__).read_bytes() + Path(__file__).read_bytes())
+# so a stamp of this whole folder in that name keeps stale machine code from loading.
+_STAMP = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.contract import NOTHING, Floats, Mask
 from recsys_accel.backends.numpy.compiler import kernel
+from recsys_accel.backends.numpy.heaps import clear, finish, is_listed, offer
 from recsys_accel.backends.numpy.memory import aligned_zeros
 from recsys_accel.backends.numpy.simd import LANES, ONE, load, reaching, store, zeros
+from recsys_accel.backends.problems import Floats, Mask
 
 GROUP = 6
 """Users scored at once: their twelve accumulators fill AVX2's registers."""
@@ -59,18 +60,14 @@ def _bits(mask: Mask) -> NDArray[np.uint16]:
 
 @kernel
 def search(catalogue: Any, users: Any, excluded: Any, best: Any, scratch: Any) -> None:
-    """Fill ``best`` with the lists of ``users``.
-
-    Until the end, each user's list is a heap whose root is their worst item.
-    """
+    """Fill ``best`` with the lists of ``users``."""
     panels, panel_items, bounds, open_lanes = catalogue
     best_items, best_scores = best
     active, norms, block = scratch
     count = len(users)
     for user in range(count):
         active[user] = user
-        for place in range(best_items.shape[1]):
-            best_items[user, place], best_scores[user, place] = NOTHING, -np.inf
+        clear(best, user)
         square = 0.0
         for factor in range(users.shape[1]):
             square += np.float64(users[user, factor]) ** 2
@@ -98,18 +95,12 @@ def search(catalogue: Any, users: Any, excluded: Any, best: Any, scratch: Any) -
                     while hits >> lane:
                         if (hits >> lane) & 1:
                             item = panel_items[panel, lane]
-                            if not _is_listed(excluded, user, item):
-                                _offer(best, user, best_items.shape[1], item, block[member, lane])
+                            if not is_listed(excluded, user, item):
+                                offer(best, user, best_items.shape[1], item, block[member, lane])
                         lane += 1
 
-    for user in range(len(users)):  # Heap sort: the worst goes last.
-        for size in range(best_items.shape[1] - 1, 0, -1):
-            item, score = best_items[user, size], best_scores[user, size]
-            best_items[user, size], best_scores[user, size] = (
-                best_items[user, 0],
-                best_scores[user, 0],
-            )
-            _offer(best, user, size, item, score)
+    for user in range(len(users)):
+        finish(best, user)
 
 
 @kernel
@@ -135,38 +126,3 @@ def _score_panel(
     store(block, 3, s3)
     store(block, 4, s4)
     store(block, 5, s5)
-
-
-@kernel
-def _is_listed(lists: Any, user: int, item: int) -> bool:
-    starts, stops, items = lists
-    low, length = starts[user], stops[user] - starts[user]
-    while length > 1:  # Bisection without a branch to mispredict.
-        half = length >> 1
-        low += half * (items[np.uint64(low + half)] <= item)
-        length -= half
-    return bool(length == 1 and items[low] == item)
-
-
-@kernel
-def _is_worse(item: int, score: float, other_item: int, other_score: float) -> bool:
-    return (score < other_score) | ((score == other_score) & (item > other_item))
-
-
-@kernel
-def _offer(best: Any, user: int, size: int, item: int, score: float) -> None:
-    """Put an item in the place of a heap's root, unless it is worse than that."""
-    items, scores = best
-    if _is_worse(item, score, items[user, 0], scores[user, 0]):
-        return
-    at, child = 0, 1
-    while child < size:
-        right = min(child + 1, size - 1)
-        child += _is_worse(
-            items[user, right], scores[user, right], items[user, child], scores[user, child]
-        )
-        if not _is_worse(items[user, child], scores[user, child], item, score):
-            break
-        items[user, at], scores[user, at] = items[user, child], scores[user, child]
-        at, child = child, 2 * child + 1
-    items[user, at], scores[user, at] = item, score

@@ -1,25 +1,32 @@
 """What the JAX and CuPy backends share: everything but the loops around the array code."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from recsys_accel.backends.contract import (
+from recsys_accel.backends.contract import Backend
+from recsys_accel.backends.portable.buckets import buckets
+from recsys_accel.backends.portable.inverse import lower_tiles, spans, sweep_inverse
+from recsys_accel.backends.portable.least_squares import PaddedRows
+from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, plan_pairs
+from recsys_accel.backends.problems import (
     NOTHING,
     Array,
-    Backend,
+    Denominator,
     Floats,
     Integers,
     Lists,
     Mask,
+    PairProblem,
     RowProblems,
     TopK,
 )
-from recsys_accel.backends.portable.buckets import buckets
-from recsys_accel.backends.portable.least_squares import PaddedRows
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,15 @@ class Buckets:
 
     parts: list[PaddedRows]
     steps: int | None
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A matrix on the device: dense, or sparse and transposed."""
+
+    shape: tuple[int, int]
+    dense: Array
+    transposed: Any
 
 
 class ArrayBackend(Backend):
@@ -39,10 +55,8 @@ class ArrayBackend(Backend):
     """The size of the largest temporary of a batch of rows."""
     block_scores: int
     """The scores that ``top_k`` holds at once."""
-
-    @abstractmethod
-    def product(self, left: Array, right: Array) -> Array:
-        """Multiply two matrices in full float32 precision."""
+    largest_batch: int
+    """Of triples."""
 
     @abstractmethod
     def place_bucket(self, bucket: PaddedRows, batch: int, rows: int) -> list[PaddedRows]:
@@ -55,15 +69,18 @@ class ArrayBackend(Backend):
         """Return a new table, zero outside the buckets, and arrays of the rows' objectives."""
 
     @abstractmethod
-    def top_block(
-        self,
-        items: Array,
-        users: Floats,
-        k: int,
-        excluded: tuple[Integers, Integers],
-        allowed: Array,
+    def select(
+        self, scores: Array, k: int, excluded: tuple[Integers, Integers], allowed: Array
     ) -> tuple[NDArray[np.int32], Floats]:
-        """Rank for a block of users. What is ruled out scores minus infinity."""
+        """Return each row's best columns and scores. What is ruled out scores minus infinity."""
+
+    @abstractmethod
+    def cholesky(self, matrix: Array) -> Array:
+        """Return the lower factor, or raise NumPy's ``LinAlgError``."""
+
+    def padded_rows(self, count: int) -> int:
+        """Return how many rows a block of ``count`` should have."""
+        return count
 
     def table(self, factors: Floats) -> Array:
         return self.to_device(np.array(factors, dtype=np.float32, order="C"))
@@ -96,16 +113,105 @@ class ArrayBackend(Backend):
     def top_k(
         self, prepared: Array, users: Floats, k: int, excluded: Lists, allowed: Mask | None
     ) -> TopK:
-        count = len(prepared)
-        mask = self.to_device(np.ones(count, dtype=bool) if allowed is None else allowed)
-        best = TopK(np.empty((len(users), k), np.int32), np.empty((len(users), k), np.float32))
-        block = 1 << (max(1, self.block_scores // count).bit_length() - 1)
-        for first in range(0, len(users), block):
-            some = slice(first, first + block)
-            rows, positions = excluded.take(some).positions()
-            pairs = (rows, excluded.items[positions])
-            best.items[some], best.scores[some] = self.top_block(
-                prepared, users[some], k, pairs, mask
+        def score(some: slice, rows: int) -> Array:
+            block = np.pad(users[some], [(0, rows - len(users[some])), (0, 0)])
+            return self.inner_products(self.to_device(block), prepared)
+
+        return self._rank(score, len(users), len(prepared), len(prepared), k, excluded, allowed)
+
+    def inner_products(self, left: Array, right: Array) -> Array:
+        """Return ``left @ right.T``."""
+        return self.product(left, right.T)
+
+    def cooccurrence(self, matrix: sparse.csr_array) -> Array:
+        # By dense blocks: cuSPARSE's product of two sparse matrices can fail without a word.
+        by_column = matrix.T.tocsr()
+        prepared, (size, inner) = self.prepare_sparse(by_column), by_column.shape
+        result = self.zeros((size, size), matrix.dtype)
+        for some in spans(size, self._block_rows(max(size, inner))):
+            block = self._dense_transpose(by_column[some], some.stop - some.start)
+            result = self.put(result, 0, some.start, self.sparse_product(prepared, block))
+        return result
+
+    def spd_inverse(self, matrix: Array, advance: Callable[[int], object]) -> Array:
+        def subtract_outer(matrix: Array, half: Array) -> Array:
+            for rows, columns in lower_tiles(len(matrix), math.isqrt(self.block_scores) // 2):
+                block = matrix[rows, columns] - self.inner_products(half[rows], half[columns])
+                matrix = self.put(matrix, rows.start, columns.start, block)
+            return matrix
+
+        return sweep_inverse(self, matrix, self.cholesky, subtract_outer, advance)
+
+    def prepare_weights(self, weights: Array | sparse.csr_array) -> Weights:
+        if sparse.issparse(weights):
+            return Weights(weights.shape, None, self.prepare_sparse(weights.T.tocsr()))
+        return Weights(weights.shape, self.to_device(weights), None)
+
+    def top_k_weighted(
+        self,
+        prepared: Weights,
+        queries: sparse.csr_array,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+        denominator: Denominator | None = None,
+    ) -> TopK:
+        def score(some: slice, rows: int) -> Array:
+            block = queries[some]
+            if prepared.dense is not None:
+                block.resize((rows, block.shape[1]))
+                return self.sparse_product(self.prepare_sparse(block), prepared.dense)
+            products = self.sparse_product(
+                prepared.transposed, self._dense_transpose(block, rows)
+            ).T
+            return (
+                products if denominator is None else self._similarities(products, denominator, some)
             )
+
+        return self._rank(
+            score, queries.shape[0], prepared.shape[1], max(prepared.shape), k, excluded, allowed
+        )
+
+    def prepare_pairs(self, problem: PairProblem) -> tuple[PairArrays, PairPlan]:
+        arrays, plan = plan_pairs(problem, self.largest_batch)
+        return PairArrays(*map(self.to_device, arrays)), plan
+
+    def _block_rows(self, width: int) -> int:
+        return 1 << (min(max(1, self.block_scores // width), 4096).bit_length() - 1)
+
+    def _dense_transpose(self, block: sparse.csr_array, width: int) -> Array:
+        """Return ``block.T``, dense and padded to ``width``, without sending its zeros."""
+        identity = self.to_device(np.eye(block.shape[0], width, dtype=block.dtype))
+        return self.sparse_product(self.prepare_sparse(block.T.tocsr()), identity)
+
+    def _similarities(self, products: Array, by: Denominator, some: slice) -> Array:
+        scale, term = (
+            self.to_device(np.pad(one[some], (0, len(products) - len(one[some])))[:, None])
+            for one in (by.row_scale, by.row_term)
+        )
+        below = scale * self.to_device(by.column_scale) + term + self.to_device(by.column_term)
+        below = self.xp.maximum(below - by.overlap * products, 1e-30)
+        return self.xp.where(products > 0, products / below, np.float32(-np.inf))
+
+    def _rank(
+        self,
+        score: Callable[[slice, int], Array],
+        users: int,
+        items: int,
+        widest: int,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+    ) -> TopK:
+        """Rank in blocks. ``score`` gives the scores of some users, padded to a number of rows."""
+        mask = self.to_device(np.ones(items, dtype=bool) if allowed is None else allowed)
+        best = TopK(np.empty((users, k), np.int32), np.empty((users, k), np.float32))
+        for some in spans(users, self._block_rows(widest)):
+            count = some.stop - some.start
+            rows, positions = excluded.take(some).positions()
+            found = self.select(
+                score(some, self.padded_rows(count)), k, (rows, excluded.items[positions]), mask
+            )
+            best.items[some], best.scores[some] = (array[:count] for array in found)
         best.items[best.scores == -np.inf] = NOTHING
         return best

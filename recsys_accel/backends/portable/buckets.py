@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recsys_accel.backends.contract import Integers, Lists, RowProblems
 from recsys_accel.backends.portable.least_squares import PaddedRows
+from recsys_accel.backends.problems import Integers, Lists, RowProblems
 
 # Four lengths to each doubling, so that padding wastes a tenth or so before any are merged.
 _LENGTHS = np.unique(np.ceil(2 ** np.arange(0, 30, 0.25)).astype(np.int64) * 4)

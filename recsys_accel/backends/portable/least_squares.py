@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from recsys_accel.backends.contract import Array
+from recsys_accel.backends.problems import Array
 
 TINY = 1e-30
 """A squared residual below this counts as zero, and ends a row's conjugate gradients."""

@@ -1,0 +1,251 @@
+"""Stochastic gradient descent on a ``PairProblem``, on several threads and yet reproducible.
+
+Each epoch deals the users and the items at random into as many groups as there are threads. In
+a round, every thread has one group of users and one of items, from which its negatives come too,
+so no two threads touch the same row. Over the rounds, each group of users meets each of items.
+
+Triples are drawn a buffer ahead of their steps, so that their rows can be prefetched.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recsys_accel.backends.numpy.compiler import kernel
+from recsys_accel.backends.numpy.heaps import is_listed
+from recsys_accel.backends.numpy.memory import csr_of, frozen
+from recsys_accel.backends.numpy.simd import lanes_of, load, prefetch, store, total
+from recsys_accel.backends.problems import Floats, PairFigures, PairProblem
+from recsys_accel.backends.threads import even_spans, run_tasks
+
+_BUFFER = 4096
+_STREAMS = 16  # Parts of a buffer that take turns, so that a step need not wait for the last.
+_AHEAD = 6
+_TRIES = 1024  # Draws of a negative before a search for one.
+_TASK_WORK = 1 << 22  # Items scored between chances to notice an interrupt.
+_GROUP_ITEMS, _GROUP_ENTRIES = 256, 50_000  # The least that is worth a group.
+
+
+class Pairs:
+    """A problem, ready for epochs."""
+
+    def __init__(self, problem: PairProblem, threads: int) -> None:
+        self._problem, (_, items) = problem, problem.seen.shape
+        self._liked, self._seen = csr_of(problem.preferences)[:2], csr_of(problem.seen)[:2]
+        self._lengths = np.diff(problem.preferences.indptr)
+        self._groups = max(
+            1, min(threads, items // _GROUP_ITEMS, problem.preferences.nnz // _GROUP_ENTRIES)
+        )
+        if problem.bootstrap:
+            self._owners = np.repeat(np.arange(len(self._lengths), dtype=np.uint32), self._lengths)
+
+    def run_epoch(
+        self, users: Floats, items: Floats, learning_rate: float, seed: int
+    ) -> PairFigures:
+        """Change both tables in place."""
+        problem, rng = self._problem, np.random.default_rng(seed)
+        trainable = np.zeros(users.shape[1], np.float32)
+        trainable[: len(problem.trainable)] = problem.trainable
+        rates = np.array([1, *problem.penalties], np.float32) * np.float32(learning_rate)
+        model = (users, items, rates, trainable, lanes_of(users.shape[1]))
+        run = self._bootstrap if problem.bootstrap else self._sweep
+        return PairFigures(*np.sum(run(model, rng), axis=0))
+
+    def _buffer(self) -> NDArray[np.uint32]:
+        """Make room for triples: a user, a preferred item and the candidates."""
+        return np.empty((_BUFFER, 2 + self._problem.candidates), np.uint32)
+
+    def _pool(self, items: NDArray[Any]) -> NDArray[np.uint32]:
+        return np.repeat(items.astype(np.uint32), self._problem.shares[items])
+
+    def _bootstrap(self, model: Any, rng: np.random.Generator) -> list[NDArray[np.float64]]:
+        seen, pool = self._problem.seen, self._pool(np.arange(len(self._problem.shares)))
+        starts = seen.indptr.astype(np.int64)
+        lists, triples = (starts[:-1], starts[1:], frozen(seen.indices, np.int32)), self._buffer()
+        figures, state = np.zeros(3), rng.integers(2**63, size=1, dtype=np.uint64)
+        for first in range(0, count := len(self._owners), _BUFFER):
+            entries = rng.integers(count, size=min(_BUFFER, count - first))
+            drawn = _draw(
+                entries,
+                self._owners,
+                self._liked[1],
+                lists,
+                pool,
+                len(self._problem.shares),
+                state,
+                triples,
+            )
+            descend(triples, drawn, model, figures)
+        return [figures]
+
+    def _sweep(self, model: Any, rng: np.random.Generator) -> list[NDArray[np.float64]]:
+        groups, (users, items) = self._groups, self._problem.seen.shape
+        group_of = (rng.permutation(items) % groups).astype(np.int16)
+        members = [np.flatnonzero(group_of == group) for group in range(groups)]
+        pools = list(map(self._pool, members))
+        order = rng.permutation(users).astype(np.uint32)
+        work = np.append(0, self._lengths[order].cumsum()[:-1]) * (2 + self._problem.candidates)
+
+        def visit(turn: int, task: tuple[int, NDArray[np.uint32], int]) -> NDArray[np.float64]:
+            thread, some, seed = task
+            group, figures = (thread + turn) % groups, np.zeros(3)
+            stock = (group_of == group, len(members[group]), pools[group])
+            scratch = (self._buffer(), np.zeros(items, np.uint8), np.empty(items + 1, np.uint32))
+            _visit(
+                some,
+                self._liked,
+                self._seen,
+                stock,
+                np.array([seed], np.uint64),
+                scratch,
+                model,
+                figures,
+            )
+            return figures
+
+        results = []
+        for first, last in even_spans(work, _TASK_WORK * groups):
+            before = work[first:last] - work[first]
+            parts = np.split(
+                order[first:last],
+                np.searchsorted(before, before[-1] * np.arange(1, groups) / groups),
+            )
+            for turn in range(groups):
+                tasks = list(
+                    zip(
+                        range(groups), parts, rng.integers(2**63, size=groups).tolist(), strict=True
+                    )
+                )
+                results += run_tasks(partial(visit, turn), tasks, groups)
+        return results
+
+
+@kernel
+def _below(state: Any, bound: int) -> Any:
+    """Draw from ``range(bound)``, by the high bits of Knuth's 64-bit linear congruence."""
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return ((state[0] >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32)
+
+
+@kernel
+def _draw(
+    entries: Any,
+    owners: Any,
+    liked: Any,
+    seen: Any,
+    pool: Any,
+    items: int,
+    state: Any,
+    triples: Any,
+) -> int:
+    """Fill ``triples`` for some preferences, and return their number."""
+    count = 0
+    for entry in entries:
+        user = owners[entry]
+        if seen[1][user] - seen[0][user] == items:
+            continue
+        triples[count, 0], triples[count, 1] = user, liked[entry]
+        for place in range(2, triples.shape[1]):
+            slot, tries = np.int64(_below(state, len(pool))), 0
+            while is_listed(seen, user, pool[slot]):
+                tries += 1
+                slot = (
+                    np.int64(_below(state, len(pool))) if tries < _TRIES else (slot + 1) % len(pool)
+                )
+            triples[count, place] = pool[slot]
+        count += 1
+    return count
+
+
+@kernel
+def _visit(
+    users: Any,
+    liked: Any,
+    seen: Any,
+    stock: Any,
+    state: Any,
+    scratch: Any,
+    model: Any,
+    figures: Any,
+) -> None:
+    """Step once on each of the users' preferences within one group of items."""
+    in_group, group_size, pool = stock
+    triples, is_seen, chosen = scratch
+    count = 0
+    for user in users:
+        unseen, length = group_size, 0
+        for n in range(seen[0][user], seen[0][user + 1]):
+            is_seen[seen[1][n]] = 1
+            unseen -= in_group[seen[1][n]]
+        for n in range(liked[0][user], liked[0][user + 1]):
+            chosen[length] = liked[1][n]
+            length += in_group[liked[1][n]]
+        for left in range(length if unseen else 0, 0, -1):
+            at = _below(state, left)
+            triples[count, 0], triples[count, 1] = user, chosen[at]
+            chosen[at] = chosen[left - 1]
+            for place in range(2, triples.shape[1]):
+                slot, tries = np.int64(_below(state, len(pool))), 0
+                while is_seen[pool[slot]]:
+                    tries += 1
+                    slot = (
+                        np.int64(_below(state, len(pool)))
+                        if tries < _TRIES
+                        else (slot + 1) % len(pool)
+                    )
+                triples[count, place] = pool[slot]
+            count += 1
+            if count == len(triples):
+                descend(triples, count, model, figures)
+                count = 0
+        for n in range(seen[0][user], seen[0][user + 1]):
+            is_seen[seen[1][n]] = 0
+    descend(triples, count, model, figures)
+
+
+@kernel
+def descend(triples: Any, count: int, model: Any, figures: Any) -> None:
+    """Step on the first ``count`` triples, and add their ``PairFigures``."""
+    users, items, rates, trainable, lanes = model
+    length, columns = (count + _STREAMS - 1) // _STREAMS, triples.shape[1]
+    likelihood, loss, ordered = 1.0, 0.0, 0
+    for turn in range(length * _STREAMS):
+        soon = turn + _AHEAD
+        ahead = np.uint64(min(soon % _STREAMS * length + soon // _STREAMS, count - 1))
+        prefetch(users, triples[ahead, 0], lanes)
+        for place in range(1, columns):
+            prefetch(items, triples[ahead, place], lanes)
+        at = np.uint64(turn % _STREAMS * length + turn // _STREAMS)
+        if at >= count:
+            continue
+        u, i, j = triples[at, 0], triples[at, 1], triples[at, 2]
+        user = load(users, u, lanes)
+        margin = total(user * (load(items, i, lanes) - load(items, j, lanes)))
+        ordered += margin > 0
+        if columns > 3:
+            highest = first = total(user * load(items, j, lanes))
+            for place in range(3, columns):
+                score = total(user * load(items, triples[at, place], lanes))
+                j = triples[at, place] if score > highest else j
+                highest = max(highest, score)
+            margin -= highest - first
+
+        odds = np.exp(-abs(margin))
+        doubt = (odds if margin > 0 else np.float32(1)) / (np.float32(1) + odds)
+        likelihood *= 1 + odds  # One logarithm serves many triples.
+        loss -= margin if not margin > 0 else 0
+        if likelihood > 1e200:
+            loss, likelihood = loss + np.log(likelihood), 1.0
+
+        pull = rates[0] * doubt
+        user, liked, other = load(users, u, lanes), load(items, i, lanes), load(items, j, lanes)
+        store(
+            users, u, user + load(trainable, 0, lanes) * (pull * (liked - other) - rates[1] * user)
+        )
+        store(items, i, liked + pull * user - rates[2] * liked)
+        store(items, j, other - pull * user - rates[3] * other)
+    figures[0] += count
+    figures[1] += loss + np.log(likelihood)
+    figures[2] += ordered

@@ -1,0 +1,55 @@
+"""The inverse of a positive definite matrix, in place, from matrix products.
+
+Each step eliminates one block of rows and columns from all the others (the sweep operator). On
+one triangle this takes ``n**3`` operations, as Cholesky's method does, and its updates are those
+of that method. It hands LAPACK only small blocks: CuPy has no ``potri``, and OpenBLAS's threaded
+``potrf`` crashes on large matrices.
+"""
+
+from collections.abc import Callable
+
+from recsys_accel.backends.contract import Backend
+from recsys_accel.backends.problems import Array
+
+
+def spans(size: int, step: int) -> list[slice]:
+    """Cut ``range(size)`` into slices."""
+    return [slice(first, min(first + step, size)) for first in range(0, size, step)]
+
+
+def lower_tiles(size: int, step: int) -> list[tuple[slice, slice]]:
+    """Cover the lower half of a square matrix."""
+    cuts = spans(size, step)
+    return [(rows, columns) for at, rows in enumerate(cuts) for columns in cuts[: at + 1]]
+
+
+def sweep_inverse(
+    backend: Backend,
+    matrix: Array,
+    cholesky: Callable[[Array], Array],
+    subtract_outer: Callable[[Array, Array], Array],
+    advance: Callable[[int], object],
+) -> Array:
+    """Invert ``matrix``. ``subtract_outer(a, y)`` takes ``y @ y.T`` from the lower half of ``a``."""
+    xp, product, size = backend.xp, backend.product, len(matrix)
+    # A wider block makes better products, but the work beside them grows with its width.
+    step = 256 if size < 12_000 else 512
+
+    def symmetric(block: Array) -> Array:
+        return xp.tril(block) + xp.tril(block, -1).T
+
+    for pivot in spans(size, step):
+        first = pivot.start
+        root = xp.linalg.inv(cholesky(symmetric(matrix[pivot, pivot])))
+        half = product(xp.concatenate([matrix[pivot, :first].T, matrix[first:, pivot]]), root.T)
+        matrix = subtract_outer(matrix, half)
+        swept = backend.put(product(half, root), first, 0, -product(root.T, root))
+        matrix = backend.put(matrix, first, 0, swept[:first].T)
+        matrix = backend.put(matrix, first, first, swept[first:])
+        advance(pivot.stop - first)
+
+    for rows, columns in lower_tiles(size, step):  # The sweeps leave minus the inverse.
+        block = -(symmetric(matrix[rows, rows]) if rows == columns else matrix[rows, columns])
+        matrix = backend.put(matrix, rows.start, columns.start, block)
+        matrix = backend.put(matrix, columns.start, rows.start, block.T)
+    return matrix

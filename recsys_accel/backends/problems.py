@@ -1,0 +1,112 @@
+"""The prepared numbers that kernels take and give."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = Any
+"""An array in a backend's own library, on its device."""
+
+Floats: TypeAlias = NDArray[np.float32]
+Integers: TypeAlias = NDArray[np.signedinteger[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+NOTHING = -1
+"""Fills the places of a top-k list for which no item is left."""
+
+
+class Lists(NamedTuple):
+    """Ascending lists of item numbers: list ``n`` is ``items[starts[n]:stops[n]]``."""
+
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    items: Integers
+
+    def take(self, rows: Integers | slice) -> "Lists":
+        """Choose some of the lists, without copying their items."""
+        return Lists(self.starts[rows], self.stops[rows], self.items)
+
+    def positions(self) -> tuple[Integers, Integers]:
+        """Return, for every entry in turn, its list's number and its position in ``items``."""
+        lengths = self.stops - self.starts
+        shifts = np.repeat(self.stops - np.cumsum(lengths), lengths)
+        return np.repeat(np.arange(len(lengths)), lengths), np.arange(len(shifts)) + shifts
+
+
+class TopK(NamedTuple):
+    """The best items of each user, ``(users, k)``: best first, ties to the lower item number."""
+
+    items: NDArray[np.int32]
+    scores: Floats
+
+
+@dataclass(frozen=True)
+class RowProblems:
+    """One least-squares problem for each row of a CSR pattern.
+
+    With ``s = fixed[indices[n]] @ x``, row ``r`` minimises, over its entries ``n``::
+
+        sum(weights[n] * s**2 - 2 * targets[n] * s) + sum((spectrum + ridge[r]) * x**2)
+
+    ``fixed`` and ``spectrum`` change between sweeps, and so are given to ``solve_rows``.
+    """
+
+    indptr: Integers
+    indices: Integers
+    weights: Floats
+    targets: Floats
+    ridge: Floats
+    steps: int | None
+    """Conjugate-gradient steps from the current solution, or ``None`` to solve exactly."""
+
+
+class Denominator(NamedTuple):
+    """Turns the product ``p`` of row ``r`` and column ``c`` into a similarity.
+
+    That is ``p`` divided by::
+
+        row_scale[r] * column_scale[c] + row_term[r] + column_term[c] - overlap * p
+    """
+
+    row_scale: Floats
+    column_scale: Floats
+    row_term: Floats
+    column_term: Floats
+    overlap: float
+
+
+@dataclass(frozen=True)
+class PairProblem:
+    """Triples of a user, an item that they prefer and one that they have not seen.
+
+    With their vectors ``p``, ``a`` and ``b``, a step descends::
+
+        log(1 + exp(-p @ (a - b))) + (penalties @ [|p|**2, |a|**2, |b|**2]) / 2
+    """
+
+    preferences: sparse.csr_array
+    seen: sparse.csr_array
+    shares: Integers
+    """Negatives are drawn in proportion to these positive counts, one for each item."""
+    candidates: int
+    """Negatives drawn for a triple, of which the highest-scored is used."""
+    bootstrap: bool
+    """Whether preferences are drawn with replacement, rather than each visited once."""
+    penalties: tuple[float, float, float]
+    trainable: Floats
+    """For each column of the users' vectors, 1 if it is learned and 0 if it is fixed."""
+    learning_rate: float
+    """The largest that will be used."""
+
+
+class PairFigures(NamedTuple):
+    """Sums over an epoch's triples, each taken before its step."""
+
+    triples: float
+    loss: float
+    """Without the penalties."""
+    ordered: float
+    """Triples whose preferred item outscored the first negative drawn."""

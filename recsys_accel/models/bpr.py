@@ -1,0 +1,173 @@
+"""Bayesian personalised ranking."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Floats, PairProblem, RowProblems
+from recsys_accel.checks import check_choice, check_integer, check_number
+from recsys_accel.errors import SettingError
+from recsys_accel.models.factor_model import FactorModel, NewUsers, host_factors, random_vectors
+from recsys_accel.models.histories import Histories
+from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.scorers import ProductScorer, Scorer
+from recsys_accel.models.storage import Parameters
+
+_PENALTIES = ("user_regularization", "positive_regularization", "negative_regularization")
+_SLOTS = 32  # Popularity is rounded to this many draws for the average item.
+
+
+@dataclass(eq=False, repr=False)
+class BPR(FactorModel):
+    """Learns to score what a user prefers above what they have not seen.
+
+    For a user's vector ``p``, a preferred item's ``a`` and an unseen item's ``b``, a step of
+    stochastic gradient descent lowers::
+
+        log(1 + exp(-p @ (a - b))) + (λ_user * |p|**2 + λ_positive * |a|**2 + λ_negative * |b|**2) / 2
+
+    ``history_`` has each epoch's mean of the first term, ``loss``, and its share of triples in
+    the right order, ``auc``.
+
+    Args:
+        factors: The length of each vector.
+        epochs: Each has as many steps as there are preferences.
+        learning_rate: That of the first epoch.
+        regularization: The default of the three weights.
+        user_regularization: ``λ_user``.
+        positive_regularization: ``λ_positive``.
+        negative_regularization: ``λ_negative``.
+        item_bias: Whether to add a last column, fixed at 1 for users, which is a bias for items.
+        negatives: ``"uniform"``; ``"popularity"``, in proportion to it; or ``"adaptive"``, the
+            highest-scored of ``candidates`` uniform ones.
+        candidates: For adaptive negatives.
+        sampling: ``"shuffle"`` visits each preference once an epoch, in an order that suits the
+            device. ``"bootstrap"`` draws them with replacement, as the paper's LearnBPR does.
+        schedule: ``"linear"`` lowers the rate towards 0 over the epochs; ``"constant"`` keeps it.
+
+    References:
+        Rendle, Freudenthaler, Gantner and Schmidt-Thieme, BPR: Bayesian Personalized Ranking
+        from Implicit Feedback, 2009.
+
+    >>> from recsys_accel import datasets
+    >>> BPR(factors=16).fit(datasets.load("cinema")).history_["auc"][-1] > 0.8
+    True
+    """
+
+    factors: int = 64
+    epochs: int = 40
+    learning_rate: float = 0.1
+    regularization: float = 0.02
+    user_regularization: float | None = None
+    positive_regularization: float | None = None
+    negative_regularization: float | None = None
+    item_bias: bool = False
+    negatives: str = "uniform"
+    candidates: int = 4
+    sampling: str = "shuffle"
+    schedule: str = "linear"
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_number("learning_rate", self.learning_rate, 0, 1e20, strict=True)
+        check_number("regularization", self.regularization, 0, 1e10)
+        for name, penalty in zip(_PENALTIES, self._penalties(), strict=True):
+            check_number(name, penalty, 0, 1e10)
+        check_choice("item_bias", self.item_bias, [False, True])
+        check_choice("negatives", self.negatives, ["uniform", "popularity", "adaptive"])
+        check_integer("candidates", self.candidates, most=256)
+        check_choice("sampling", self.sampling, ["shuffle", "bootstrap"])
+        check_choice("schedule", self.schedule, ["linear", "constant"])
+
+    def _penalties(self) -> tuple[float, float, float]:
+        user, positive, negative = (
+            self.regularization if (own := getattr(self, name)) is None else own
+            for name in _PENALTIES
+        )
+        return user, positive, negative
+
+    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+        rng, width = np.random.default_rng(self.seed), self.factors + self.item_bias
+        users, items = (random_vectors(rng, rows, width, 0.1) for rows in histories.sums.shape)
+        users[:, self.factors :], items[:, self.factors :] = 1, 0
+        users, items = backend.table(users), backend.table(items)
+        problem = backend.prepare_pairs(self._pose(histories, width))
+        with logging_epochs("BPR", self.epochs, self.progress) as log:
+            for epoch in range(self.epochs):
+                rate = float(self.learning_rate) * (
+                    1 - epoch / self.epochs if self.schedule == "linear" else 1
+                )
+                users, items, sums = backend.pairwise_epoch(
+                    problem, users, items, rate, int(rng.integers(2**31))
+                )
+                triples = max(sums.triples, 1)
+                self._check_stable(sums.loss / triples)
+                log.add(loss=float(sums.loss / triples), auc=float(sums.ordered / triples))
+        parameters = {
+            "user_factors": host_factors(backend, users, width),
+            "item_factors": host_factors(backend, items, width),
+        }
+        for factors in parameters.values():
+            self._check_stable(float(np.ptp(factors)))
+        return parameters, log.history
+
+    def _pose(self, histories: Histories, width: int) -> PairProblem:
+        shares = np.ones(histories.sums.shape[1], np.int32)
+        if self.negatives == "popularity":
+            counts = histories.popularity().astype(np.float64)
+            shares = np.maximum(
+                shares, np.rint(counts * min(1, _SLOTS / counts.mean())).astype(np.int32)
+            )
+        return PairProblem(
+            histories.preferences,
+            histories.sums,
+            shares,
+            candidates=int(self.candidates) if self.negatives == "adaptive" else 1,
+            bootstrap=self.sampling == "bootstrap",
+            penalties=self._penalties(),
+            trainable=(np.arange(width) < self.factors).astype(np.float32),
+            learning_rate=self.learning_rate,
+        )
+
+    def _check_stable(self, size: float) -> None:
+        if not size < 100:  # Guessing has a loss of 0.69, and sound vectors' entries are near 1.
+            raise SettingError(
+                f"BPR diverged with learning_rate={self.learning_rate} and "
+                f"regularization={self.regularization}. Lower learning_rate."
+            )
+
+    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+        users, items = parameters["user_factors"], parameters["item_factors"]
+        folder = cache(lambda: self._folder(items, backend))
+        return ProductScorer(backend, users, items, lambda preferences: folder()(preferences))
+
+    def _folder(self, items: Floats, backend: Backend) -> Callable[[sparse.csr_array], Floats]:
+        """Fold in by a closed form, which is quicker than SGD and gives the same answer each time.
+
+        Near 0 the loss of a margin ``x`` is ``(x - 2)**2 / 8``. Its mean over all items as negatives
+        is a least-squares problem in the centred item vectors, whose covariance joins the penalty.
+        A bias counts as a part that the vectors explain and a rest that is fixed.
+        """
+        centred = items - items.mean(axis=0)
+        vectors, bias = centred[:, : self.factors], centred[:, self.factors :].sum(axis=1)
+        explained = np.linalg.lstsq(vectors.T @ vectors, vectors.T @ bias, rcond=1e-4)[0]
+        rest = bias - vectors @ explained
+        new_users = NewUsers(backend, vectors, scale=1 / len(items))
+
+        def fold_in(preferences: sparse.csr_array) -> Floats:
+            lengths = np.diff(preferences.indptr)
+            weights = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
+            targets = weights * (2 - rest[preferences.indices])
+            ridge = np.full(len(lengths), 4 * self._penalties()[0], np.float32)
+            users = np.ones((len(lengths), items.shape[1]), np.float32)
+            problems = RowProblems(
+                preferences.indptr, preferences.indices, weights, targets, ridge, None
+            )
+            users[:, : self.factors] = new_users.solve(problems) - explained
+            return users
+
+        return fold_in

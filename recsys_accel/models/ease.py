@@ -1,0 +1,190 @@
+"""EASE, a linear model from items to items with a closed form."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.portable.inverse import spans
+from recsys_accel.backends.problems import Array, TopK
+from recsys_accel.checks import check_choice, check_integer, check_number
+from recsys_accel.errors import SettingError
+from recsys_accel.models.base import Recommender
+from recsys_accel.models.histories import Histories, amounts
+from recsys_accel.models.memory import require_memory
+from recsys_accel.models.progress import History, counting_rows
+from recsys_accel.models.scorers import Scorer, WeightsScorer, sparse_of
+from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
+
+_STRIP = 256  # Rows or columns of a large matrix in one temporary.
+_ERROR = 1e-4
+"""The rounding error of a weight that is accepted, by an estimate."""
+
+
+class _InaccurateError(Exception):
+    """The precision in use cannot tell the regularised matrix from a singular one."""
+
+
+@dataclass(eq=False, repr=False)
+class EASE(Recommender):
+    """Predicts each item from a user's other items: the scores are ``X @ B``.
+
+    ``B`` minimises ``|X - X @ B|**2 + regularization * |B|**2`` with a diagonal of zeros, so with
+    ``P = inv(X.T @ X + regularization * I)``, ``B[i, j] = -P[i, j] / P[j, j]``.
+
+    The fit holds one float32 matrix of items by items, and takes time cubic in the items, or in
+    the users if they are fewer. If rounding would spoil the weights, as with duplicate items,
+    many users and a small penalty, it is done again in float64.
+
+    Args:
+        regularization: The weight of the penalty. ``"auto"`` scales it to the data.
+        neighbors: Keep only this many weights from each item, the largest in size, for a small
+            and quick model. ``None`` keeps all.
+        weighted: Whether ``X`` holds summed values, rather than ones.
+
+    References:
+        Steck, Embarrassingly Shallow Autoencoders for Sparse Data, 2019.
+
+    >>> orders = {"user": [1, 1, 2], "item": ["jam", "tea", "jam"]}
+    >>> print(EASE(regularization=1).fit(orders).weights_.round(3) + 0)
+    [[0.    0.333]
+     [0.5   0.   ]]
+    """
+
+    regularization: float | str = "auto"
+    neighbors: int | None = None
+    weighted: bool = False
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.regularization != "auto":
+            check_number("regularization", self.regularization, 0, 1e30, strict=True)
+        if self.neighbors is not None:
+            check_integer("neighbors", self.neighbors)
+        check_choice("weighted", self.weighted, [False, True])
+
+    @property
+    def weights_(self) -> Any:
+        """``B``, from the row's item to the column's: an array or, with ``neighbors``, sparse."""
+        return _weights_of(self.parameters_)
+
+    @property
+    def regularization_(self) -> float:
+        """The weight of the penalty that was used, which ``"auto"`` leaves to the data."""
+        return float(self._require_fit()[0].parameters["regularization"][0])
+
+    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+        matrix = amounts(histories.preferences, self.weighted)
+        matrix = (
+            matrix
+            if histories.has_preferences[:-1].all()
+            else matrix[histories.has_preferences[:-1]]
+        )
+        ridge = self._regularization(matrix)
+        try:
+            weights = self._solve(matrix, ridge, backend)
+        except _InaccurateError:
+            weights = None  # Leaving this block frees the first attempt's memory.
+        if weights is None:
+            matrix = amounts(histories.preferences, self.weighted, np.float64)
+            try:
+                with backend.allowing_float64():
+                    weights = self._solve(matrix, ridge, backend).astype(np.float32)
+            except _InaccurateError:
+                raise SettingError(
+                    f"regularization={ridge:g} is too small for this data to have a solution. Raise it."
+                ) from None
+        kept = (
+            {"weights": weights}
+            if self.neighbors is None
+            else pack_sparse(_largest(weights, self.neighbors, backend))
+        )
+        return {**kept, "regularization": np.array([ridge])}, {}
+
+    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+        rows = partial(amounts, weighted=self.weighted)
+        return WeightsScorer(backend, rows(histories.preferences), _weights_of(parameters), rows)
+
+    def _regularization(self, matrix: sparse.csr_array) -> float:
+        """Return the setting or a multiple, chosen on validation data, of the noise's variance."""
+        if not isinstance(self.regularization, str):
+            return float(self.regularization)
+        total = float(np.square(matrix.data, dtype=np.float64).sum())
+        return 2 * sum(math.sqrt(total / size) for size in matrix.shape) ** 2
+
+    def _solve(self, matrix: sparse.csr_array, ridge: float, backend: Backend) -> Array:
+        """Return ``B`` in the precision of ``matrix``."""
+        (users, items), size = matrix.shape, matrix.dtype.itemsize
+        needed = (
+            (1.05 if size == 4 else 1.55) * size * items**2
+        )  # float64 ends with a float32 copy.
+        require_memory(
+            backend,
+            needed,
+            f"EASE on {items:,} items{' in float64, which a penalty this small calls for,' * (size == 8)}",
+            "Drop rare items with filter(min_item_count=), or use ItemKNN or ImplicitALS.",
+        )
+        if users < items and needed + size * users**2 < backend.free_bytes():
+            inverse, doubt = self._invert(matrix.T.tocsr(), ridge, backend)
+            inverse = _through_users(matrix, inverse, backend)
+            diagonal = backend.to_host(inverse.diagonal())
+            doubt = max(doubt, 1 / diagonal.min()) if diagonal.min() > 0 else math.inf
+        else:
+            inverse, doubt = self._invert(matrix, ridge, backend)
+            diagonal = backend.to_host(inverse.diagonal())
+        if not doubt * np.finfo(matrix.dtype).eps < _ERROR:
+            raise _InaccurateError
+
+        scale = backend.to_device(-1 / diagonal)
+        for rows in spans(items, _STRIP):
+            inverse = backend.put(inverse, rows.start, 0, inverse[rows] * scale)
+        return _set_diagonal(inverse, np.zeros_like(diagonal), backend)
+
+    def _invert(
+        self, matrix: sparse.csr_array, ridge: float, backend: Backend
+    ) -> tuple[Array, float]:
+        """Return ``inv(matrix.T @ matrix + ridge * I)``, and how many times it magnifies rounding."""
+        gram = backend.cooccurrence(matrix)
+        diagonal = backend.to_host(gram.diagonal()) + ridge
+        try:
+            with counting_rows("EASE", len(diagonal), self.progress) as advance:
+                inverse = backend.spd_inverse(_set_diagonal(gram, diagonal, backend), advance)
+        except np.linalg.LinAlgError:
+            raise _InaccurateError from None
+        return inverse, float(np.abs(diagonal * backend.to_host(inverse.diagonal())).max())
+
+
+def _weights_of(parameters: Parameters) -> Any:
+    return parameters["weights"] if "weights" in parameters else unpack_sparse(parameters)
+
+
+def _set_diagonal(square: Array, diagonal: Any, backend: Backend) -> Array:
+    for some in spans(len(diagonal), _STRIP):
+        on_it = backend.to_device(np.eye(len(diagonal[some]), dtype=bool))
+        block = backend.xp.where(on_it, backend.to_device(diagonal[some]), square[some, some])
+        square = backend.put(square, some.start, some.start, block)
+    return square
+
+
+def _through_users(matrix: sparse.csr_array, user_inverse: Array, backend: Backend) -> Array:
+    """Return ``ridge * P``, which by Woodbury's identity is ``I - X.T @ user_inverse @ X``."""
+    by_item = matrix.T.tocsr()
+    prepared, items = backend.prepare_sparse(by_item), matrix.shape[1]
+    result = backend.zeros((items, items), matrix.dtype)
+    for some in spans(items, _STRIP):
+        half = backend.sparse_product(backend.prepare_sparse(-by_item[some]), user_inverse)
+        result = backend.put(result, 0, some.start, backend.sparse_product(prepared, half.T))
+    return _set_diagonal(result, 1 + backend.to_host(result.diagonal()), backend)
+
+
+def _largest(weights: Array, count: int, backend: Backend) -> sparse.csr_array:
+    count, strips = min(count, len(weights)), []
+    for rows in spans(len(weights), _STRIP):
+        strip = backend.to_host(weights[rows])
+        columns = np.argpartition(np.abs(strip), -count, axis=1)[:, -count:].astype(np.int32)
+        strips.append(sparse_of(TopK(columns, np.take_along_axis(strip, columns, 1)), len(weights)))
+    return sparse.vstack(strips, format="csr")

@@ -1,0 +1,75 @@
+"""What the models with a vector for each user and item share."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array, Floats, RowProblems
+from recsys_accel.checks import check_integer
+from recsys_accel.models.base import Recommender
+from recsys_accel.models.bases import Basis, diagonalizing
+
+MOST_FACTORS = 2048
+
+
+@dataclass(eq=False, repr=False)
+class FactorModel(Recommender):
+    """A model whose scores are ``user_factors_ @ item_factors_.T``."""
+
+    factors: int = 64
+    epochs: int = 15
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_integer("factors", self.factors, most=MOST_FACTORS)
+        check_integer("epochs", self.epochs)
+
+    @property
+    def user_factors_(self) -> Floats:
+        """``(users, factors)``, in the order of ``user_ids_``."""
+        return self.parameters_["user_factors"]
+
+    @property
+    def item_factors_(self) -> Floats:
+        """``(items, factors)``, in the order of ``item_ids_``."""
+        return self.parameters_["item_factors"]
+
+
+def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: float) -> Floats:
+    """Draw vectors of about this length."""
+    vectors = rng.random((rows, factors), dtype=np.float32)
+    vectors -= 0.5
+    vectors *= length * math.sqrt(12 / factors)
+    return vectors
+
+
+def host_factors(backend: Backend, table: Array, factors: int) -> Floats:
+    """Bring a table to the host, without its padding."""
+    return np.ascontiguousarray(backend.to_host(table)[:, :factors])
+
+
+class NewUsers:
+    """Solves for new users' vectors, against fixed items and ``scale`` times their Gram matrix."""
+
+    def __init__(self, backend: Backend, items: Floats, scale: float = 1.0) -> None:
+        self._backend, self._items, self._scale = backend, items, scale
+
+    @cached_property
+    def _diagonal_items(self) -> tuple[Array, Basis]:
+        backend, factors = self._backend, self._items.shape[1]
+        with backend.working():
+            table = backend.table(self._items)
+            basis = diagonalizing(self._scale * backend.gram(table)[:factors, :factors])
+            return backend.rotate(table, basis.for_fixed), basis
+
+    def solve(self, problems: RowProblems) -> Floats:
+        """Return a vector for each row."""
+        backend, factors, (items, basis) = self._backend, self._items.shape[1], self._diagonal_items
+        users = backend.table(np.zeros((len(problems.ridge), factors), np.float32))
+        users, _ = backend.solve_rows(
+            backend.prepare_rows(problems, factors), items, basis.spectrum, users
+        )
+        return host_factors(backend, users, factors) @ basis.for_fixed.T

@@ -1,0 +1,114 @@
+"""The truncated singular value decomposition of a sparse matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array, Floats
+from recsys_accel.checks import check_choice
+from recsys_accel.models.factor_model import FactorModel, host_factors, random_vectors
+from recsys_accel.models.histories import Histories, amounts
+from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.scorers import ProductScorer, Scorer
+from recsys_accel.models.storage import Parameters
+
+_SMALL = 256  # A matrix with no more rows or columns is decomposed whole, and so exactly.
+
+
+@dataclass(eq=False, repr=False)
+class TruncatedSVD(FactorModel):
+    """The best approximation of the preference matrix of rank ``factors``: ``U @ S @ V.T``.
+
+    ``user_factors_`` is ``U @ S`` and ``item_factors_`` is ``V``. The matrix is never made dense:
+    a random subspace, somewhat wider than ``factors``, is multiplied by it until it settles.
+    Components beyond the matrix's rank are zero.
+
+    Args:
+        factors: The rank.
+        epochs: Multiplications by the matrix and its transpose. The leading components settle
+            first; more epochs make the last ones exact too.
+        weighted: Whether the matrix holds summed values, rather than ones.
+
+    References:
+        Cremonesi, Koren and Turrin, Performance of Recommender Algorithms on Top-N
+        Recommendation Tasks, 2010.
+
+    >>> orders = {"user": [1, 1, 2, 2, 3], "item": ["tea", "jam", "tea", "jam", "oat"]}
+    >>> TruncatedSVD(factors=2).fit(orders).singular_values_.round(3).tolist()
+    [2.0, 1.0]
+    """
+
+    factors: int = 32
+    epochs: int = 6
+    weighted: bool = False
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("weighted", self.weighted, [False, True])
+
+    @property
+    def singular_values_(self) -> Floats:
+        """The diagonal of ``S``, largest first."""
+        return self.parameters_["singular_values"]
+
+    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+        matrix = amounts(histories.preferences, self.weighted)
+        scale = matrix.data.max()  # An epoch takes the values to their fourth power.
+        matrix.data /= scale
+        forward, back = backend.prepare_sparse(matrix), backend.prepare_sparse(matrix.T.tocsr())
+        smaller = min(matrix.shape)
+        width = (
+            smaller if smaller <= _SMALL else min(smaller, (self.factors * 9 // 8 + 23) // 16 * 16)
+        )
+        rng = np.random.default_rng(self.seed)
+        start = backend.table(random_vectors(rng, matrix.shape[0], width, 1.0))
+        items = _orthonormal(backend, backend.sparse_product(back, start), width)
+        with logging_epochs("TruncatedSVD", self.epochs, self.progress) as log:
+            for epoch in range(1, self.epochs + 1):
+                users = backend.sparse_product(forward, items)
+                squares, axes = np.linalg.eigh(backend.gram(users)[:width, :width])
+                squares, axes = squares[::-1].clip(0), axes[:, ::-1].astype(np.float32)
+                if epoch < self.epochs:
+                    # Centring the unwanted part of the spectrum on zero makes it fade faster.
+                    items = backend.sparse_product(back, users) - float(squares[-1] / 2) * items
+                    items = _orthonormal(backend, backend.rotate(items, axes), width)
+                log.add(captured=float(squares[: self.factors].sum()) * float(scale) ** 2)
+
+        real = squares > 1e-7 * squares[0]  # The others are rounding.
+        missing = (0, max(0, self.factors - width))
+        users, items = (
+            np.pad(
+                host_factors(backend, backend.rotate(side, axes * real), min(width, self.factors)),
+                [(0, 0), missing],
+            )
+            for side in (users, items)
+        )
+        singular = np.pad(np.sqrt(squares * real)[: self.factors], missing).astype(np.float32)
+        return {
+            "user_factors": users * scale,
+            "item_factors": items,
+            "singular_values": singular * scale,
+        }, log.history
+
+    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+        items = parameters["item_factors"]
+
+        def fold_in(preferences: sparse.csr_array) -> Floats:
+            return np.asarray(amounts(preferences, self.weighted) @ items)
+
+        return ProductScorer(backend, parameters["user_factors"], items, fold_in)
+
+
+def _orthonormal(backend: Backend, table: Array, width: int) -> Array:
+    """Return orthonormal columns with the same span. The second pass mends the first's rounding."""
+    for floor in (1e-6, 1e-3):
+        gram = backend.gram(table)[:width, :width]
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-30))
+        squares, axes = np.linalg.eigh(gram / np.outer(lengths, lengths))
+        basis = axes / lengths[:, None] / np.sqrt(np.maximum(squares, floor))
+        table = backend.rotate(table, basis.astype(np.float32))
+        if squares[0] > 1e-2:
+            break
+    return table
