@@ -92,7 +92,7 @@ class BPR(FactorModel):
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
         rng, width = np.random.default_rng(self.seed), self.factors + self.item_bias
-        users, items = (random_vectors(rng, rows, width, 0.1) for rows in histories.sums.shape)
+        users, items = (random_vectors(rng, rows, width, 0.5) for rows in histories.sums.shape)
         users[:, self.factors :], items[:, self.factors :] = 1, 0
         users, items = backend.table(users), backend.table(items)
         problem = backend.prepare_pairs(self._pose(histories, width))

@@ -23,10 +23,10 @@ _BLOCK_ROWS = 8192
 
 
 class _Space:
-    """Rows, among which the nearest to any other row can be found."""
+    """Rows, among which the nearest to any other row can be found. They come as CSR or CSC."""
 
-    def __init__(self, model: "_Neighbors", rows: sparse.csr_array, backend: Backend) -> None:
-        self._model, self._backend = model, backend
+    def __init__(self, model: "_Neighbors", given: Any, backend: Backend) -> None:
+        self._model, self._backend, rows = model, backend, given.tocsr()
         if model.similarity == "bm25":
             counts = np.bincount(rows.indices, minlength=rows.shape[1])
             rarity = np.log1p((rows.shape[0] - counts + 0.5) / (counts + 0.5))
@@ -35,7 +35,9 @@ class _Space:
             self._mean_length = rows.sum(dtype=np.float64) / rows.shape[0]
         self.rows = self.weigh(rows)
         self._squares = _squared_norms(self.rows)
-        self._columns = backend.prepare_weights(self.rows.T.tocsr())
+        self._columns = backend.prepare_weights(
+            (given if self.rows is rows else self.rows).T.tocsr()
+        )
 
     def weigh(self, rows: sparse.csr_array) -> sparse.csr_array:
         """Return rows as the similarity compares them."""
@@ -101,7 +103,7 @@ class _Neighbors(Recommender):
         """A row for each item or user, in the order of the ids, with its neighbours' weights."""
         return unpack_sparse(self.parameters_)
 
-    def _link(self, rows: sparse.csr_array, backend: Backend) -> tuple[Parameters, History]:
+    def _link(self, rows: Any, backend: Backend) -> tuple[Parameters, History]:
         name, count = type(self).__name__, rows.shape[0]
         kept = count * min(self.neighbors, count)
         require_memory(backend, 16 * kept, f"{name} with {kept:,} weights", "Lower neighbors.")
@@ -137,7 +139,7 @@ class ItemKNN(_Neighbors):
     """
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        return self._link(amounts(histories.preferences, self.weighted).T.tocsr(), backend)
+        return self._link(amounts(histories.preferences, self.weighted).T, backend)
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         rows = partial(amounts, weighted=self.weighted)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import NOTHING, Array, Floats, Integers, Lists, Mask, TopK
+from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK
 from recsys_accel.backends.threads import even_spans
 from recsys_accel.models.histories import lists_of
 
@@ -129,11 +129,10 @@ class WeightsScorer(Scorer):
 
 def sparse_of(lists: TopK, width: int) -> sparse.csr_array:
     """Return a matrix with a row for each list."""
-    filled = lists.items != NOTHING
-    starts = np.append(0, filled.sum(axis=1).cumsum())
-    offsets = np.int32 if starts[-1] < 2**31 else np.int64
-    matrix = sparse.csr_array(
-        (lists.scores[filled], lists.items[filled], starts.astype(offsets)), (len(filled), width)
-    )
-    matrix.sort_indices()
-    return matrix
+    # Sorting items and scores as one integer is far quicker than SciPy's sort_indices.
+    pairs = np.sort(lists.items.astype(np.int64) << 32 | lists.scores.view(np.uint32))
+    filled = pairs >= 0
+    starts, pairs = np.append(0, filled.sum(axis=1).cumsum()), pairs[filled]
+    starts = starts.astype(np.int32 if len(pairs) < 2**31 else np.int64)
+    arrays = (pairs.astype(np.uint32).view(np.float32), (pairs >> 32).astype(np.int32), starts)
+    return sparse.csr_array(arrays, (len(filled), width))

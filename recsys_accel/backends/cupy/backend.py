@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
+from recsys_accel.backends.portable.keys import decode, encode
 from recsys_accel.backends.portable.least_squares import PaddedRows, solve_padded
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, batch_step, gradients
 from recsys_accel.backends.problems import Array, Floats, Integers, PairFigures
@@ -121,12 +122,6 @@ class CupyBackend(ArrayBackend):
         # cuSPARSE's results are in Fortran order, and `partition` takes only C's.
         scores = xp.ascontiguousarray(xp.where(allowed, scores, np.float32(-np.inf)))
         scores[self.to_device(excluded[0]), self.to_device(excluded[1])] = -np.inf
-        # One integer key of falling score, then rising item, makes the partition break ties.
-        bits = (0 - scores).view(np.int32)
-        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32
-        keys |= xp.arange(scores.shape[1], dtype=np.int64)
+        keys = encode(scores, xp.arange(scores.shape[1], dtype=np.int64))
         keys.partition(k - 1, axis=1)
-        best = xp.sort(keys[:, :k], axis=1) & 0xFFFFFFFF
-        return self.to_host(best.astype(np.int32)), self.to_host(
-            xp.take_along_axis(scores, best, 1)
-        )
+        return decode(self.to_host(xp.sort(keys[:, :k], axis=1)))

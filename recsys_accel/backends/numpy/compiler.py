@@ -18,7 +18,10 @@ _STAMP = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.g
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile ``function`` at its first call, to run serially and without the GIL."""
     function.__qualname__ += f"_{_STAMP:08x}"
-    compiled = numba.njit(nogil=True, fastmath=set(simd.FLAGS), error_model="numpy")(function)
+    # Kernels allocate nothing. Without its runtime, Numba also counts no references, whose atomic
+    # updates would otherwise stand in inner loops and make the threads wait for each other.
+    options = {"nogil": True, "fastmath": set(simd.FLAGS), "error_model": "numpy", "_nrt": False}
+    compiled = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
     return compiled  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
-from recsys_accel.backends.numpy.simd import LANES, lanes_of, load, prefetch, store, zeros
+from recsys_accel.backends.numpy.simd import LANES, ONE, lanes_of, load, prefetch, store, zeros
 from recsys_accel.backends.threads import even_spans, run_tasks
 
 _TASK_PRODUCTS = 1 << 23
@@ -70,6 +70,16 @@ def multiply(matrix: Any, dense: Any, first: int, out: Any) -> None:
                     out[row, at] += va * dense[a, at]
 
 
+@kernel
+def prefetch_rows(rows: Any, n: int, matrix: Any) -> None:
+    """Fetch the starts of the sparse rows that come soon after ``rows[n]``."""
+    final = np.uint64(len(rows) - 1)
+    line = matrix.indptr[rows[min(n + np.uint64(3), final)]] // np.uint64(LANES)
+    for ahead in range(3):
+        prefetch(matrix.indices, line + np.uint64(ahead), ONE)
+        prefetch(matrix.values, line + np.uint64(ahead), ONE)
+
+
 def products_before(left: sparse.csr_array, right_lengths: NDArray[Any]) -> NDArray[np.int64]:
     """Count the multiplications of ``left @ right`` that come before each row, and after all."""
     work = np.empty(left.shape[0] + 1, np.int64)
@@ -108,6 +118,7 @@ def _add_cooccurrences(by_item: Any, by_user: Any, out: Any, first: int, last: i
     for item in range(first, last):
         row = out[item]
         for n in range(item_starts[item], item_starts[item + 1]):
+            prefetch_rows(users, n, by_user)
             user, value = users[n], item_values[n]
             for m in range(user_starts[user], user_starts[user + 1]):
                 if items[m] > item:

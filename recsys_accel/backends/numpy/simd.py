@@ -1,8 +1,9 @@
 """Whole factor rows as values in Numba code.
 
-``load`` gives a row as one LLVM vector, on which ``+ - * /`` work as they do on arrays. LLVM
-cuts it into the registers of whichever processor it compiles for, so a kernel reads like its
-mathematics and still has no inner loop and no temporary array.
+``load`` gives a row as one value, on which ``+ - * /`` work as they do on arrays. LLVM keeps it in
+the registers of whichever processor it compiles for, so a kernel reads like its mathematics and
+still has no inner loop and no temporary array. The value is a list of pieces of ``LANES`` numbers,
+because LLVM makes slow code of one long vector whose length is not a power of two.
 
 The length of a vector is part of its type. A kernel gets it from a ``lanes`` argument, a tuple
 with one entry for every ``LANES`` numbers, and so is compiled once for each width.
@@ -12,6 +13,7 @@ Nothing here checks bounds.
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -48,28 +50,36 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+        piece = ir.VectorType(element, LANES)
+        super().__init__(manager, vector, ir.ArrayType(piece, vector.count // LANES))
 
 
-def _row_pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
-    """Point at vector number ``args[1]`` of the contiguous array ``args[0]``."""
+def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
+    """Point at the pieces of vector number ``args[1]`` of the contiguous array ``args[0]``."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     row = context.cast(builder, args[1], signature.args[1], types.int64)
     start = builder.gep(data, [builder.mul(row, row.type(vector.count))])
-    return builder.bitcast(start, context.get_value_type(vector).as_pointer())
+    kind = context.get_value_type(vector).element.as_pointer()
+    return [
+        builder.bitcast(builder.gep(start, [_INT32(at)]), kind)
+        for at in range(0, vector.count, LANES)
+    ]
 
 
-def _as_vector(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
-    """Convert a vector's precision, or repeat a scalar in every lane."""
+def _pieces(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> list[Any]:
+    """Return a value's pieces in the precision of ``vector``. A scalar fills every lane."""
     target = context.get_value_type(vector)
-    if source == vector:
-        return value
     if isinstance(source, Vector):
-        widens = source.dtype.bitwidth < vector.dtype.bitwidth
-        return (builder.fpext if widens else builder.fptrunc)(value, target)
+        pieces = cgutils.unpack_tuple(builder, value)
+        convert = (
+            builder.fpext if source.dtype.bitwidth < vector.dtype.bitwidth else builder.fptrunc
+        )
+        return list(
+            pieces if source == vector else (convert(one, target.element) for one in pieces)
+        )
     scalar = context.cast(builder, value, source, vector.dtype)
-    first = builder.insert_element(target(ir.Undefined), scalar, _INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
+    first = builder.insert_element(target.element(ir.Undefined), scalar, _INT32(0))
+    return [builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)(None))] * len(target)
 
 
 @intrinsic
@@ -78,7 +88,8 @@ def load(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, LANES * len(lanes))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, signature, args, vector), align=4)
+        pointers = _pointers(context, builder, signature, args, vector)
+        return cgutils.pack_array(builder, [builder.load(one, align=4) for one in pointers])
 
     return vector(array, row, lanes), build
 
@@ -89,8 +100,11 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     vector = Vector(array.dtype, value.count)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        converted = _as_vector(context, builder, args[2], value, vector)
-        builder.store(converted, _row_pointer(context, builder, signature, args, vector), align=4)
+        pieces = _pieces(context, builder, args[2], value, vector)
+        for piece, pointer in zip(
+            pieces, _pointers(context, builder, signature, args, vector), strict=True
+        ):
+            builder.store(piece, pointer, align=4)
 
     return types.void(array, row, value), build
 
@@ -101,12 +115,10 @@ def prefetch(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, LANES * len(lanes))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = _row_pointer(context, builder, signature, args, vector)
-        start = builder.bitcast(start, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for line in range(len(lanes)):
-            address = builder.gep(start, [_INT32(64 * line)])
+        for pointer in _pointers(context, builder, signature, args, vector):
+            address = builder.bitcast(pointer, cgutils.voidptr_t)
             builder.call(fetch, [address, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
 
     return types.void(array, row, lanes), build
@@ -124,11 +136,15 @@ def total(_: Any, vector: Any) -> Any:
     """Return the sum of a vector's lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = args[0].type.element
-        name = f"llvm.vector.reduce.fadd.v{vector.count}f{vector.dtype.bitwidth}"
-        kind = ir.FunctionType(element, [element, args[0].type])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(reduce, [element(-0.0), args[0]], fastmath=FLAGS)
+        pieces = cgutils.unpack_tuple(builder, args[0])
+        # Chains of four fuse with the products before them, and still overlap each other.
+        add = partial(builder.fadd, flags=FLAGS)
+        piece = reduce(add, [reduce(add, pieces[at : at + 4]) for at in range(0, len(pieces), 4)])
+        element = piece.type.element
+        name = f"llvm.vector.reduce.fadd.v{LANES}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(element, [element, piece.type])
+        add_lanes = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(add_lanes, [element(-0.0), piece], fastmath=FLAGS)
 
     return vector.dtype(vector), build
 
@@ -138,24 +154,27 @@ def from_lane(_: Any, vector: Any, first: Any) -> Any:
     """Return a vector with zeros in the lanes before ``first``."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        numbers = args[0].type([float(lane) for lane in range(vector.count)])
-        kept = builder.fcmp_ordered(
-            ">=", numbers, _as_vector(context, builder, args[1], first, vector)
-        )
-        return builder.select(kept, args[0], args[0].type(None))
+        least, kept = _pieces(context, builder, args[1], first, vector)[0], []
+        for at, piece in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            numbers = piece.type([float(at * LANES + lane) for lane in range(LANES)])
+            kept.append(
+                builder.select(builder.fcmp_ordered(">=", numbers, least), piece, piece.type(None))
+            )
+        return cgutils.pack_array(builder, kept)
 
     return vector(vector, first), build
 
 
 @intrinsic
 def reaching(_: Any, vector: Any, floor: Any) -> Any:
-    """Return an integer whose bit ``n`` says that lane ``n`` is at least ``floor``."""
+    """Return an integer whose bit ``n`` says that lane ``n`` of one piece is at least ``floor``."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floors = _as_vector(context, builder, args[1], floor, vector)
-        bits = builder.bitcast(
-            builder.fcmp_ordered(">=", args[0], floors), ir.IntType(vector.count)
+        (piece,), (floors,) = (
+            _pieces(context, builder, *one, vector)
+            for one in zip(args, signature.args, strict=True)
         )
+        bits = builder.bitcast(builder.fcmp_ordered(">=", piece, floors), ir.IntType(LANES))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(vector, floor), build
@@ -170,9 +189,10 @@ def _define(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
         result = max(vectors, key=lambda side: side.dtype.bitwidth)
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            first = _as_vector(context, builder, args[0], left, result)
-            second = _as_vector(context, builder, args[1], right, result)
-            return getattr(builder, instruction)(first, second, flags=FLAGS)
+            first = _pieces(context, builder, args[0], left, result)
+            second = _pieces(context, builder, args[1], right, result)
+            operate = partial(getattr(builder, instruction), flags=FLAGS)
+            return cgutils.pack_array(builder, list(map(operate, first, second)))
 
         return result(left, right), build
 
