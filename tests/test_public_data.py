@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import os
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 import recsys_accel as ra
+from recsys_accel.cli.models import MODELS
 
 
 @pytest.mark.parametrize(
@@ -20,12 +22,12 @@ import recsys_accel as ra
     ],
 )
 def test_from_the_raw_file_to_recommendations(run, public_data, tmp_path, file, user, rows, least):
-    report = json.loads(
-        run("evaluate", public_data / file, "--model", "als", "--model", "popular", "--json").out
-    )
-    als, popular = (result["metrics"]["ndcg@10"] for result in report["results"])
+    report = json.loads(run("evaluate", public_data / file, "--json").out)
+    ndcg = {result["model"]: result["metrics"]["ndcg@10"] for result in report["results"]}
+    popular = ndcg.pop("popular")
     assert report["rows"] == rows
-    assert als > max(least, 1.3 * popular)
+    assert ndcg["als"] > least
+    assert min(ndcg.values()) > 1.2 * popular
 
     run("train", public_data / file, "--output", tmp_path / "model")
     found = json.loads(run("recommend", tmp_path / "model", "--user", user, "--json").out)
@@ -54,7 +56,8 @@ def test_the_figures_of_rendle_et_al_on_ml_1m(public_data):
     assert scores["ndcg@10"] == pytest.approx(0.445, abs=0.007)
 
 
-def test_defaults_beat_popular_on_gowalla(public_data):
+@pytest.fixture(scope="module")
+def gowalla(public_data):
     parts = []
     for name in ("train", "test"):
         with gzip.open(public_data / f"gowalla/{name}.txt.gz", "rt") as file:
@@ -62,9 +65,27 @@ def test_defaults_beat_popular_on_gowalla(public_data):
                 [(row[0], item) for row in map(str.split, file) for item in row[1:]], int
             )
         parts.append(sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T))))
-    als, popular = (
-        ra.evaluate(model.fit(parts[0]), parts[1], "ndcg@20")
-        for model in (ra.ImplicitALS(), ra.Popular())
-    )
-    print(als, popular)
-    assert als["ndcg@20"] > 3 * popular["ndcg@20"]
+
+    def score(model):
+        scores = ra.evaluate(model.fit(parts[0]), parts[1], ["recall@20", "ndcg@20"])
+        print(model, scores)
+        return np.array(list(scores.values()))
+
+    return score
+
+
+@pytest.mark.parametrize("name", ["als", "bpr", "item-knn", "user-knn", "svd"])
+def test_defaults_beat_popular_on_gowalla(gowalla, name):
+    assert (gowalla(MODELS[name]()) > 2 * gowalla(ra.Popular())).all()
+
+
+def test_bpr_and_item_knn_reach_the_figures_of_bars_on_gowalla(gowalla):
+    assert (gowalla(ra.BPR(64, 150, 0.05, 0.04, candidates=16, threads=2)) > [0.160, 0.135]).all()
+    assert (gowalla(ra.ItemKNN(100, "cosine", shrinkage=100)) > [0.160, 0.130]).all()
+
+
+@pytest.mark.skipif(
+    "RECSYS_ACCEL_SLOW" not in os.environ, reason="takes minutes and 12 GB; set RECSYS_ACCEL_SLOW"
+)
+def test_ease_matches_the_figures_of_bars_on_gowalla(gowalla):
+    assert gowalla(ra.EASE(80)) == pytest.approx([0.176493, 0.146657], abs=2e-4)

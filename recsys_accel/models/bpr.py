@@ -61,12 +61,12 @@ class BPR(FactorModel):
     factors: int = 64
     epochs: int = 40
     learning_rate: float = 0.1
-    regularization: float = 0.02
+    regularization: float = 0.04
     user_regularization: float | None = None
     positive_regularization: float | None = None
     negative_regularization: float | None = None
     item_bias: bool = False
-    negatives: str = "uniform"
+    negatives: str = "adaptive"
     candidates: int = 4
     sampling: str = "shuffle"
     schedule: str = "linear"
@@ -150,11 +150,13 @@ class BPR(FactorModel):
 
         Near 0 the loss of a margin ``x`` is ``(x - 2)**2 / 8``. Its mean over all items as negatives
         is a least-squares problem in the centred item vectors, whose covariance joins the penalty.
-        A bias counts as a part that the vectors explain and a rest that is fixed.
+        A bias adds a linear term, which a shift by its ridge regression on the vectors removes.
         """
         centred = items - items.mean(axis=0)
         vectors, bias = centred[:, : self.factors], centred[:, self.factors :].sum(axis=1)
-        explained = np.linalg.lstsq(vectors.T @ vectors, vectors.T @ bias, rcond=1e-4)[0]
+        penalty = 4 * self._penalties()[0]
+        system = vectors.T @ vectors + len(items) * penalty * np.eye(self.factors)
+        explained = np.linalg.lstsq(system, vectors.T @ bias, rcond=1e-7)[0]
         rest = bias - vectors @ explained
         new_users = NewUsers(backend, vectors, scale=1 / len(items))
 
@@ -162,7 +164,7 @@ class BPR(FactorModel):
             lengths = np.diff(preferences.indptr)
             weights = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
             targets = weights * (2 - rest[preferences.indices])
-            ridge = np.full(len(lengths), 4 * self._penalties()[0], np.float32)
+            ridge = np.full(len(lengths), penalty, np.float32)
             users = np.ones((len(lengths), items.shape[1]), np.float32)
             problems = RowProblems(
                 preferences.indptr, preferences.indices, weights, targets, ridge, None

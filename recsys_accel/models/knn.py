@@ -44,7 +44,9 @@ class _Space:
         if self._model.similarity != "bm25":
             return rows
         damping = _K1 * (1 - _B + _B * rows.sum(axis=1) / self._mean_length)
-        values = (_K1 + 1) * rows.data / (rows.data + np.repeat(damping, np.diff(rows.indptr)))
+        damping = np.repeat(damping, np.diff(rows.indptr))
+        # The norms already allow for a row's length, so here a single event always weighs 1.
+        values = (1 + damping) * rows.data / (rows.data + damping)
         values = (values * self._rarity[rows.indices]).astype(np.float32)
         return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
 

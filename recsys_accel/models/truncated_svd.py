@@ -40,7 +40,7 @@ class TruncatedSVD(FactorModel):
     [2.0, 1.0]
     """
 
-    factors: int = 32
+    factors: int = 16
     epochs: int = 6
     weighted: bool = False
 

@@ -133,7 +133,6 @@ RANKERS: dict[str, dict[str, Entry]] = {
             regularization=BPR_PENALTY,
             negatives="uniform",
             item_bias=False,
-            schedule="constant",
         ),
         "implicit": _implicit_bpr,
         "rusket": _rusket_bpr,

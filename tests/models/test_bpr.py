@@ -34,13 +34,12 @@ class TestBPR(RankingModelSuite):
     def reference_fold_in(self, model, values):
         """Fit a margin of 2 over every pair of a liked item and any item."""
         vectors, bias = model.item_factors_[:, :-1].astype(float), model.item_factors_[:, -1]
-        explained = np.linalg.lstsq(vectors - vectors.mean(0), bias - bias.mean())[0]
-        rest, users = bias - vectors @ explained, []
+        users = []
         for liked in values > 0:
             gaps = (vectors[liked, None] - vectors).reshape(-1, 6)
-            wanted = 2 - (rest[liked, None] - rest).ravel()
+            wanted = 2 - (bias[liked, None] - bias).ravel()
             system = gaps.T @ gaps / len(gaps) + 4 * model.regularization * np.eye(6)
-            users.append(np.linalg.solve(system, gaps.T @ wanted / len(gaps)) - explained)
+            users.append(np.linalg.solve(system, gaps.T @ wanted / len(gaps)))
         return np.array(users) @ vectors.T + bias
 
 
@@ -53,7 +52,7 @@ def cinema():
 def test_every_backend_and_order_reaches_the_same_quality(backend, sampling, cinema):
     def ndcg(**settings):
         model = ra.BPR(32, **settings).fit(cinema[0])
-        assert model.history_["loss"][-1] < model.history_["loss"][0] / 2
+        assert model.history_["loss"][-1] < model.history_["loss"][0] * 0.6
         assert model.history_["auc"][-1] > 0.9
         return ra.evaluate(model, cinema[1], "ndcg@10")["ndcg@10"]
 

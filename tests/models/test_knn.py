@@ -19,9 +19,9 @@ def similarities(model, rows, new=None):
         rarity = np.log(1 + (len(rows) - counts + 0.5) / (counts + 0.5))
         rarity /= (rarity * counts).sum() / counts.sum()
         mean = rows.sum(axis=1).mean()
+        damping = [1.2 * (0.25 + 0.75 * one.sum(1)[:, None] / mean) for one in (rows, left)]
         rows, left = (
-            rarity * 2.2 * one / (one + 1.2 * (0.25 + 0.75 * one.sum(1)[:, None] / mean))
-            for one in (rows, left)
+            rarity * (1 + d) * one / (one + d) for one, d in zip((rows, left), damping, strict=True)
         )
     products, a, b = left @ rows.T, (left**2).sum(axis=1)[:, None], (rows**2).sum(axis=1)
     below = (

@@ -11,6 +11,7 @@ from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.simd import (
     LANES,
     ONE,
+    forget_loads,
     from_lane,
     load,
     prefetch,
@@ -52,10 +53,10 @@ def solve_cg(
         objective -= total(residual * x)
         for n in range(start, stop):
             prefetch(fixed, indices[min(n + _AHEAD, final)], lanes)
-            q = load(fixed, indices[n], lanes)
-            score = total(q * x)
+            score = total(load(fixed, indices[n], lanes) * x)
             pull = targets[n] - weights[n] * score
-            residual += pull * q
+            forget_loads()
+            residual += pull * load(fixed, indices[n], lanes)
             objective -= score * (targets[n] + pull)
 
         direction = residual / diagonal
@@ -68,12 +69,12 @@ def solve_cg(
             for n in range(start, stop):
                 if stop - start > _CACHED:
                     prefetch(fixed, indices[min(n + _AHEAD, final)], lanes)
-                q = load(fixed, indices[n], lanes)
-                score = total(q * direction)
+                score = total(load(fixed, indices[n], lanes) * direction)
                 pull = weights[n] * score
                 curvature += pull * score
                 if remaining:  # The last step needs only the curvature.
-                    product += pull * q
+                    forget_loads()
+                    product += pull * load(fixed, indices[n], lanes)
             step = size / curvature
             x += step * direction
             objective -= step * size

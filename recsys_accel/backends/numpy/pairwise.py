@@ -21,6 +21,7 @@ from recsys_accel.backends.problems import Floats, PairFigures, PairProblem
 from recsys_accel.backends.threads import even_spans, run_tasks
 
 _BUFFER = 4096
+_RUN = 16  # Items dealt together, so that hardware prefetching does not take another thread's rows.
 _STREAMS = 8
 _SURE = 30.0  # Past this margin, the sigmoid is 0 or 1 in float32.
 _TRIES = 1024  # Draws of a negative before a search for one.
@@ -82,7 +83,9 @@ class Pairs:
 
     def _sweep(self, model: Any, rng: np.random.Generator) -> list[NDArray[np.float64]]:
         groups, (users, items) = self._groups, self._problem.seen.shape
-        group_of = (rng.permutation(items) % groups).astype(np.int16)
+        group_of = (
+            (rng.permutation(items // _RUN + 1) % groups).astype(np.int16).repeat(_RUN)[:items]
+        )
         members = [np.flatnonzero(group_of == group) for group in range(groups)]
         pools = list(map(self._pool, members))
         order = rng.permutation(users).astype(np.uint32)

@@ -2,8 +2,8 @@
 
 ``load`` gives a row as one value, on which ``+ - * /`` work as they do on arrays. LLVM keeps it in
 the registers of whichever processor it compiles for, so a kernel reads like its mathematics and
-still has no inner loop and no temporary array. The value is a list of pieces of ``LANES`` numbers,
-because LLVM makes slow code of one long vector whose length is not a power of two.
+still has no inner loop and no temporary array. The value is a list of equal pieces, because LLVM
+makes slow code of a vector whose length is not a power of two.
 
 The length of a vector is part of its type. A kernel gets it from a ``lanes`` argument, a tuple
 with one entry for every ``LANES`` numbers, and so is compiled once for each width.
@@ -13,7 +13,7 @@ Nothing here checks bounds.
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -25,7 +25,7 @@ LANES = 16
 """Rows are padded to a multiple of this many numbers: one cache line of float32."""
 
 ONE = (0,)
-"""The ``lanes`` argument for a single piece of ``LANES`` numbers."""
+"""The ``lanes`` argument for a vector of ``LANES`` numbers."""
 
 FLAGS = ("reassoc", "contract", "nsz")
 """The freedoms given to the compiler. The rest of fast maths would break tests for NaN."""
@@ -43,6 +43,7 @@ class Vector(types.Type):
 
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
+        self.piece = count & -count  # The largest power of two that divides it.
         super().__init__(f"Vector({dtype}, {count})")
 
 
@@ -50,8 +51,8 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        piece = ir.VectorType(element, LANES)
-        super().__init__(manager, vector, ir.ArrayType(piece, vector.count // LANES))
+        piece = ir.VectorType(element, vector.piece)
+        super().__init__(manager, vector, ir.ArrayType(piece, vector.count // vector.piece))
 
 
 def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> list[Any]:
@@ -62,7 +63,7 @@ def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Vec
     kind = context.get_value_type(vector).element.as_pointer()
     return [
         builder.bitcast(builder.gep(start, [_INT32(at)]), kind)
-        for at in range(0, vector.count, LANES)
+        for at in range(0, vector.count, vector.piece)
     ]
 
 
@@ -79,7 +80,9 @@ def _pieces(context: Any, builder: Any, value: Any, source: Any, vector: Vector)
         )
     scalar = context.cast(builder, value, source, vector.dtype)
     first = builder.insert_element(target.element(ir.Undefined), scalar, _INT32(0))
-    return [builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)(None))] * len(target)
+    return [builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.piece)(None))] * len(
+        target
+    )
 
 
 @intrinsic
@@ -92,6 +95,16 @@ def load(_: Any, array: Any, row: Any, lanes: Any) -> Any:
         return cgutils.pack_array(builder, [builder.load(one, align=4) for one in pointers])
 
     return vector(array, row, lanes), build
+
+
+@intrinsic
+def forget_loads(_: Any) -> Any:
+    """Make later loads read memory again. The compiler would rather spill a row than reread it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
+
+    return types.void(), build
 
 
 @intrinsic
@@ -117,8 +130,11 @@ def prefetch(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for pointer in _pointers(context, builder, signature, args, vector):
-            address = builder.bitcast(pointer, cgutils.voidptr_t)
+        start = builder.bitcast(
+            _pointers(context, builder, signature, args, vector)[0], cgutils.voidptr_t
+        )
+        for line in range(len(lanes)):
+            address = builder.gep(start, [_INT32(64 * line)])
             builder.call(fetch, [address, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
 
     return types.void(array, row, lanes), build
@@ -137,11 +153,11 @@ def total(_: Any, vector: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pieces = cgutils.unpack_tuple(builder, args[0])
-        # Chains of four fuse with the products before them, and still overlap each other.
-        add = partial(builder.fadd, flags=FLAGS)
-        piece = reduce(add, [reduce(add, pieces[at : at + 4]) for at in range(0, len(pieces), 4)])
+        while len(pieces) > 1:  # A tree, whose additions overlap.
+            pieces = [*pieces[2:], builder.fadd(pieces[0], pieces[1], flags=FLAGS)]
+        piece = pieces[0]
         element = piece.type.element
-        name = f"llvm.vector.reduce.fadd.v{LANES}f{vector.dtype.bitwidth}"
+        name = f"llvm.vector.reduce.fadd.v{vector.piece}f{vector.dtype.bitwidth}"
         kind = ir.FunctionType(element, [element, piece.type])
         add_lanes = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(add_lanes, [element(-0.0), piece], fastmath=FLAGS)
@@ -156,7 +172,7 @@ def from_lane(_: Any, vector: Any, first: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         least, kept = _pieces(context, builder, args[1], first, vector)[0], []
         for at, piece in enumerate(cgutils.unpack_tuple(builder, args[0])):
-            numbers = piece.type([float(at * LANES + lane) for lane in range(LANES)])
+            numbers = piece.type([float(at * vector.piece + lane) for lane in range(vector.piece)])
             kept.append(
                 builder.select(builder.fcmp_ordered(">=", numbers, least), piece, piece.type(None))
             )
@@ -167,7 +183,7 @@ def from_lane(_: Any, vector: Any, first: Any) -> Any:
 
 @intrinsic
 def reaching(_: Any, vector: Any, floor: Any) -> Any:
-    """Return an integer whose bit ``n`` says that lane ``n`` of one piece is at least ``floor``."""
+    """Return an integer whose bit ``n`` says that lane ``n`` of ``LANES`` is at least ``floor``."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (piece,), (floors,) = (
