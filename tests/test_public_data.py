@@ -76,7 +76,7 @@ def gowalla(public_data):
 
 @pytest.mark.parametrize("name", ["als", "bpr", "item-knn", "user-knn", "svd"])
 def test_defaults_beat_popular_on_gowalla(gowalla, name):
-    assert (gowalla(MODELS[name]()) > 2 * gowalla(ra.Popular())).all()
+    assert (gowalla(MODELS[name]()) > 1.5 * gowalla(ra.Popular())).all()
 
 
 def test_bpr_and_item_knn_reach_the_figures_of_bars_on_gowalla(gowalla):

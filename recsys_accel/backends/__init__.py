@@ -37,7 +37,9 @@ def get_backend(
             f"The {name} backend cannot run on a {device.upper()}; try backend='auto'."
         )
     try:
-        backend: Backend = import_module(f"{__name__}.{name}").open_backend(device, threads)
+        backend: Backend = import_module(f"{__name__}.{name}").open_backend(
+            device, threads and int(threads)
+        )
     except (ImportError, RuntimeError) as error:
         device = device or BACKENDS[name][0]
         reason = str(error).strip().partition("\n")[0].rstrip(".")

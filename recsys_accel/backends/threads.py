@@ -7,11 +7,7 @@ Ctrl-C. Short tasks on threads that live for one call have none of these faults.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -52,9 +48,3 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
     for helper in running:
         helper.result()
     return results
-
-
-def even_spans(work: NDArray[Any], amount: float) -> list[tuple[int, int]]:
-    """Cut rows into spans of about ``amount``. ``work`` is its running total before each row."""
-    cuts = np.flatnonzero(np.diff(work // amount)) + 1
-    return list(pairwise([0, *cuts.tolist(), len(work)]))

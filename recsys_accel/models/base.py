@@ -105,11 +105,14 @@ class Recommender(ABC):
                 else "it is empty"
             )
             raise DataError(f"There is nothing to learn from this data: {cause}.")
-        with backend.working():
-            parameters, history = self._learn(histories, backend)
-        settings = {
-            name: one for name, one in self.get_params().items() if name not in _MACHINE_SETTINGS
+        # NumPy's narrow and unsigned integers would overflow in arithmetic on sizes.
+        plain = {
+            name: one.item() if isinstance(one, np.generic) else one
+            for name, one in self.get_params().items()
         }
+        with backend.working():
+            parameters, history = replace(self, **plain)._learn(histories, backend)
+        settings = {name: one for name, one in plain.items() if name not in _MACHINE_SETTINGS}
         self._adopt(Fitted(self._saved_as, settings, parameters, history, log), histories, backend)
         return self
 

@@ -19,6 +19,7 @@ from recsys_accel.models.storage import Parameters
 
 _PENALTIES = ("user_regularization", "positive_regularization", "negative_regularization")
 _SLOTS = 32  # Popularity is rounded to this many draws for the average item.
+_MARGIN = 3.0  # What fold-in aims at. Chosen on validation data; it matters only beside a bias.
 
 
 @dataclass(eq=False, repr=False)
@@ -28,7 +29,8 @@ class BPR(FactorModel):
     For a user's vector ``p``, a preferred item's ``a`` and an unseen item's ``b``, a step of
     stochastic gradient descent lowers::
 
-        log(1 + exp(-p @ (a - b))) + (λ_user * |p|**2 + λ_positive * |a|**2 + λ_negative * |b|**2) / 2
+        log(1 + exp(-p @ (a - b)))
+            + (λ_user * |p|**2 + λ_positive * |a|**2 + λ_negative * |b|**2) / 2
 
     ``history_`` has each epoch's mean of the first term, ``loss``, and its share of triples in
     the right order, ``auc``.
@@ -91,7 +93,7 @@ class BPR(FactorModel):
         return user, positive, negative
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        rng, width = np.random.default_rng(self.seed), self.factors + self.item_bias
+        rng, width = np.random.default_rng(self.seed), self.factors + bool(self.item_bias)
         users, items = (random_vectors(rng, rows, width, 0.5) for rows in histories.sums.shape)
         users[:, self.factors :], items[:, self.factors :] = 1, 0
         users, items = backend.table(users), backend.table(items)
@@ -137,7 +139,7 @@ class BPR(FactorModel):
         if not size < 100:  # Guessing has a loss of 0.69, and sound vectors' entries are near 1.
             raise SettingError(
                 f"BPR diverged with learning_rate={self.learning_rate} and "
-                f"regularization={self.regularization}. Lower learning_rate."
+                f"regularization up to {max(self._penalties())}. Lower learning_rate, or that."
             )
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
@@ -148,9 +150,10 @@ class BPR(FactorModel):
     def _folder(self, items: Floats, backend: Backend) -> Callable[[sparse.csr_array], Floats]:
         """Fold in by a closed form, which is quicker than SGD and gives the same answer each time.
 
-        Near 0 the loss of a margin ``x`` is ``(x - 2)**2 / 8``. Its mean over all items as negatives
-        is a least-squares problem in the centred item vectors, whose covariance joins the penalty.
-        A bias adds a linear term, which a shift by its ridge regression on the vectors removes.
+        A margin's loss is replaced by the parabola ``(x - _MARGIN)**2 / 8``, of the same curvature
+        at 0. Its mean over all items as negatives is a least-squares problem in the centred item
+        vectors, whose covariance joins the penalty. A bias adds a linear term, which a shift by its
+        ridge regression on the vectors removes.
         """
         centred = items - items.mean(axis=0)
         vectors, bias = centred[:, : self.factors], centred[:, self.factors :].sum(axis=1)
@@ -163,7 +166,7 @@ class BPR(FactorModel):
         def fold_in(preferences: sparse.csr_array) -> Floats:
             lengths = np.diff(preferences.indptr)
             weights = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
-            targets = weights * (2 - rest[preferences.indices])
+            targets = weights * (_MARGIN - rest[preferences.indices])
             ridge = np.full(len(lengths), penalty, np.float32)
             users = np.ones((len(lengths), items.shape[1]), np.float32)
             problems = RowProblems(

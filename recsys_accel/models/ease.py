@@ -1,6 +1,7 @@
 """EASE, a linear model from items to items with a closed form."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.portable.inverse import spans
 from recsys_accel.backends.problems import Array, TopK
+from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.base import Recommender
@@ -79,25 +80,8 @@ class EASE(Recommender):
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
         matrix = amounts(histories.preferences, self.weighted)
-        matrix = (
-            matrix
-            if histories.has_preferences[:-1].all()
-            else matrix[histories.has_preferences[:-1]]
-        )
         ridge = self._regularization(matrix)
-        try:
-            weights = self._solve(matrix, ridge, backend)
-        except _InaccurateError:
-            weights = None  # Leaving this block frees the first attempt's memory.
-        if weights is None:
-            matrix = amounts(histories.preferences, self.weighted, np.float64)
-            try:
-                with backend.allowing_float64():
-                    weights = self._solve(matrix, ridge, backend).astype(np.float32)
-            except _InaccurateError:
-                raise SettingError(
-                    f"regularization={ridge:g} is too small for this data to have a solution. Raise it."
-                ) from None
+        weights = self._solve_accurately(matrix, ridge, backend)
         kept = (
             {"weights": weights}
             if self.neighbors is None
@@ -114,9 +98,24 @@ class EASE(Recommender):
         if not isinstance(self.regularization, str):
             return float(self.regularization)
         total = float(np.square(matrix.data, dtype=np.float64).sum())
-        return 2 * sum(math.sqrt(total / size) for size in matrix.shape) ** 2
+        sizes = (np.count_nonzero(np.diff(matrix.indptr)), matrix.shape[1])
+        return 2 * sum(math.sqrt(total / size) for size in sizes) ** 2
 
-    def _solve(self, matrix: sparse.csr_array, ridge: float, backend: Backend) -> Array:
+    def _solve_accurately(self, matrix: sparse.csr_array, ridge: float, backend: Backend) -> Array:
+        """Return ``B`` in float32, by the cheapest way that rounding does not spoil."""
+        by_users = matrix.shape[0] < matrix.shape[1]
+        with suppress(_InaccurateError):
+            return self._solve(matrix, ridge, by_users, backend)
+        for side in dict.fromkeys([by_users, False]):
+            with suppress(_InaccurateError), backend.allowing_float64():
+                return self._solve(matrix.astype(np.float64), ridge, side, backend).astype(
+                    np.float32
+                )
+        raise SettingError(f"regularization={ridge:g} is too small for this data. Raise it.")
+
+    def _solve(
+        self, matrix: sparse.csr_array, ridge: float, by_users: bool, backend: Backend
+    ) -> Array:
         """Return ``B`` in the precision of ``matrix``."""
         (users, items), size = matrix.shape, matrix.dtype.itemsize
         needed = (
@@ -125,10 +124,11 @@ class EASE(Recommender):
         require_memory(
             backend,
             needed,
-            f"EASE on {items:,} items{' in float64, which a penalty this small calls for,' * (size == 8)}",
+            f"EASE on {items:,} "
+            f"items{' in float64, which a penalty this small calls for,' * (size == 8)}",
             "Drop rare items with filter(min_item_count=), or use ItemKNN or ImplicitALS.",
         )
-        if users < items and needed + size * users**2 < backend.free_bytes():
+        if by_users and needed + size * users**2 < backend.free_bytes():
             inverse, doubt = self._invert(matrix.T.tocsr(), ridge, backend)
             inverse = _through_users(matrix, inverse, backend)
             diagonal = backend.to_host(inverse.diagonal())
@@ -147,7 +147,7 @@ class EASE(Recommender):
     def _invert(
         self, matrix: sparse.csr_array, ridge: float, backend: Backend
     ) -> tuple[Array, float]:
-        """Return ``inv(matrix.T @ matrix + ridge * I)``, and how many times it magnifies rounding."""
+        """Return ``inv(matrix.T @ matrix + ridge * I)``, and how much it magnifies rounding."""
         gram = backend.cooccurrence(matrix)
         diagonal = backend.to_host(gram.diagonal()) + ridge
         try:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.portable.inverse import spans
 from recsys_accel.backends.problems import Denominator, Lists
+from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.models.base import Recommender
 from recsys_accel.models.histories import Histories, amounts
@@ -76,7 +76,7 @@ class _Space:
         )
         if model.normalize:
             totals = best.scores.clip(0).sum(axis=1, keepdims=True)
-            best = best._replace(scores=best.scores / np.where(totals > 0, totals, 1))
+            np.divide(best.scores, totals, out=best.scores, where=totals > 0)
         return sparse_of(best, size)
 
 

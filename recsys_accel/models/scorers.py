@@ -10,7 +10,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK
-from recsys_accel.backends.threads import even_spans
+from recsys_accel.backends.spans import even_spans
 from recsys_accel.models.histories import lists_of
 
 _PAIR_TERMS = 1 << 20

@@ -1,8 +1,10 @@
 """The truncated singular value decomposition of a sparse matrix."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends import Backend
@@ -14,6 +16,7 @@ from recsys_accel.models.progress import History, logging_epochs
 from recsys_accel.models.scorers import ProductScorer, Scorer
 from recsys_accel.models.storage import Parameters
 
+_RESOLVED = 1e-5  # The least ratio of squared singular values that float32 can be trusted with.
 _SMALL = 256  # A matrix with no more rows or columns is decomposed whole, and so exactly.
 
 
@@ -23,7 +26,8 @@ class TruncatedSVD(FactorModel):
 
     ``user_factors_`` is ``U @ S`` and ``item_factors_`` is ``V``. The matrix is never made dense:
     a random subspace, somewhat wider than ``factors``, is multiplied by it until it settles.
-    Components beyond the matrix's rank are zero.
+    If the singular values span too wide a range for float32, the CPU does the work again in
+    float64. Components beyond the matrix's rank are zero.
 
     Args:
         factors: The rank.
@@ -76,21 +80,20 @@ class TruncatedSVD(FactorModel):
                     items = _orthonormal(backend, backend.rotate(items, axes), width)
                 log.add(captured=float(squares[: self.factors].sum()) * float(scale) ** 2)
 
-        real = squares > 1e-7 * squares[0]  # The others are rounding.
-        missing = (0, max(0, self.factors - width))
-        users, items = (
-            np.pad(
-                host_factors(backend, backend.rotate(side, axes * real), min(width, self.factors)),
-                [(0, 0), missing],
+        kept = min(self.factors, width)
+        if squares[kept - 1] > _RESOLVED * squares[0]:
+            singular = np.sqrt(squares[:kept])
+            users, items = (
+                host_factors(backend, backend.rotate(side, axes), kept) for side in (users, items)
             )
-            for side in (users, items)
-        )
-        singular = np.pad(np.sqrt(squares * real)[: self.factors], missing).astype(np.float32)
-        return {
+        else:
+            users, singular, items = _in_float64(matrix, kept, rng)
+        arrays = {
             "user_factors": users * scale,
             "item_factors": items,
             "singular_values": singular * scale,
-        }, log.history
+        }
+        return {name: _widen(array, self.factors) for name, array in arrays.items()}, log.history
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         items = parameters["item_factors"]
@@ -99,6 +102,26 @@ class TruncatedSVD(FactorModel):
             return np.asarray(amounts(preferences, self.weighted) @ items)
 
         return ProductScorer(backend, parameters["user_factors"], items, fold_in)
+
+
+def _widen(array: NDArray[Any], width: int) -> Floats:
+    widths = [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])]
+    return np.pad(array.astype(np.float32, copy=False), widths)
+
+
+def _in_float64(
+    matrix: sparse.csr_array, rank: int, rng: np.random.Generator
+) -> tuple[Any, Any, Any]:
+    """Return ``U @ S``, ``S`` and ``V`` by ARPACK, where one component dwarfs another."""
+    from scipy.sparse.linalg import svds
+
+    (users, items), padded = matrix.shape, matrix.astype(np.float64)
+    padded.resize(max(users, rank + 1), max(items, rank + 1))  # ARPACK leaves one component out.
+    left, singular, right = svds(padded, rank, rng=rng)
+    order = np.argsort(-singular)  # `svds` promises none.
+    real = singular[order] > 1e-10 * singular.max()  # The others are rounding.
+    singular = singular[order] * real
+    return left[:users, order] * singular, singular, right.T[:items, order] * real
 
 
 def _orthonormal(backend: Backend, table: Array, width: int) -> Array:

@@ -189,7 +189,7 @@ def test_doctor(run, monkeypatch):
 
 def test_demo(run):
     lines = run("demo").out.splitlines()
-    (best, best_ndcg), (_, popular_ndcg) = (line.split()[:2] for line in lines[1:3])
-    assert best == "als"
-    assert float(best_ndcg) > 1.3 * float(popular_ndcg)
+    ndcg = {line.split()[0]: float(line.split()[1]) for line in lines[1:5]}
+    assert list(ndcg)[-1] == "popular"
+    assert ndcg["als"] > 1.3 * ndcg["popular"]
     assert lines[-1].split()[:2] == ["10", "The"]

@@ -270,6 +270,12 @@ class RankingModelSuite:
         for one in (model, ra.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
             assert_allclose(one.recommend_for([1, 2]).score, right, atol=1e-5)
 
+    def test_narrow_integers_as_settings(self, make, model):
+        narrow = {
+            name: np.uint8(one) for name, one in model.get_params().items() if type(one) is int
+        }
+        assert_allclose(all_scores(make(**narrow).fit(MATRIX)), all_scores(model), atol=1e-6)
+
     def test_identity(self, make):
         assert np.isfinite(all_scores(make().fit(sparse.eye_array(4)))).all()
 

@@ -32,12 +32,12 @@ class TestBPR(RankingModelSuite):
         return model.user_factors_.astype(float) @ model.item_factors_.T
 
     def reference_fold_in(self, model, values):
-        """Fit a margin of 2 over every pair of a liked item and any item."""
+        """Fit a margin of 3 over every pair of a liked item and any item."""
         vectors, bias = model.item_factors_[:, :-1].astype(float), model.item_factors_[:, -1]
         users = []
         for liked in values > 0:
             gaps = (vectors[liked, None] - vectors).reshape(-1, 6)
-            wanted = 2 - (bias[liked, None] - bias).ravel()
+            wanted = 3 - (bias[liked, None] - bias).ravel()
             system = gaps.T @ gaps / len(gaps) + 4 * model.regularization * np.eye(6)
             users.append(np.linalg.solve(system, gaps.T @ wanted / len(gaps)))
         return np.array(users) @ vectors.T + bias

@@ -69,6 +69,13 @@ def test_a_small_penalty_on_the_user_side(backend):
     )
 
 
+def test_a_huge_value_falls_back_to_the_item_side(backend):
+    values = VALUES.T.copy()
+    values[0, 0] = 1e7
+    model = ra.EASE(10, weighted=True, backend=backend).fit(sparse.csr_array(values))
+    assert_allclose(model.weights_, closed_form(values, 10), rtol=1e-4, atol=1e-5)
+
+
 def test_a_penalty_below_float64_is_refused(backend):
     with pytest.raises(ra.SettingError, match="regularization=1e-20"):
         ra.EASE(1e-20, backend=backend).fit(MATRIX[:, [0, 0, 1]])

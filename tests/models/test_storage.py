@@ -48,6 +48,23 @@ def test_version_1_files_open(backend):
 
 
 @pytest.mark.parametrize(
+    ("name", "predicted", "folded_in"),
+    [
+        ("bpr", [-0.0754, -0.4339], [-0.0864, -0.4613]),
+        ("ease", [0.4286, 0.125], [0.6, 0.25]),
+        ("pruned-ease", [0.4286, 0.0], [0.6, 0.0]),
+        ("item-knn", [0.8526, 0.1474], [0.8077, 0.1923]),
+        ("user-knn", [1.0, 0.4286], [1.0, 0.4286]),
+        ("svd", [0.2417, -0.1938], [0.4356, 0.2417]),
+    ],
+)
+def test_version_1_files_of_the_other_models_open(backend, name, predicted, folded_in):
+    model = ra.load(SAVED / f"{name}-v1.model", backend)
+    assert_allclose(model.predict("cy", [20, 30]), predicted, atol=1e-4)
+    assert_allclose(model.recommend_for([20]).score, folded_in, atol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("damage", "cause"),
     [
         (lambda content: content[:-3], "truncated"),

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import recsys_accel as ra
+from tests import reference
 from tests.models.suite import MATRIX, VALUES, RankingModelSuite, all_scores
 
 
@@ -60,3 +61,11 @@ def test_the_scale_of_the_values_is_harmless(backend):
         ra.TruncatedSVD(5, weighted=True, backend=backend).fit(MATRIX * scale) for scale in (1, 1e7)
     )
     assert_allclose(all_scores(large) / 1e7, all_scores(small), atol=1e-3)
+
+
+@pytest.mark.parametrize("outlier", [3e4, 1e7])
+def test_one_huge_play_count_does_not_erase_the_other_components(backend, outlier):
+    values = reference.random_matrix(400, 300, 0.05).toarray()
+    values[0, 0] = outlier
+    model = ra.TruncatedSVD(8, weighted=True, backend=backend).fit(sparse.csr_array(values))
+    assert_allclose(model.singular_values_, np.linalg.svd(values)[1][:8], rtol=1e-4)

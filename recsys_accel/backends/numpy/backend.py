@@ -20,7 +20,7 @@ from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.simd import LANES, lanes_of
 from recsys_accel.backends.numpy.top_k import GROUP, Catalogue, search
-from recsys_accel.backends.portable.inverse import lower_tiles, spans, sweep_inverse
+from recsys_accel.backends.portable.inverse import sweep_inverse
 from recsys_accel.backends.problems import (
     Array,
     Denominator,
@@ -32,7 +32,8 @@ from recsys_accel.backends.problems import (
     RowProblems,
     TopK,
 )
-from recsys_accel.backends.threads import even_spans, run_tasks, usable_cores
+from recsys_accel.backends.spans import even_spans, lower_tiles, spans
+from recsys_accel.backends.threads import run_tasks, usable_cores
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
 _TILE = 1024  # Rows and columns of the inverse in one task.

@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.heaps import is_listed
 from recsys_accel.backends.numpy.memory import aligned_zeros, csr_of, frozen
-from recsys_accel.backends.numpy.simd import LANES, ONE, lanes_of, load, prefetch, store, total
+from recsys_accel.backends.numpy.pairwise_steps import descend, new_figures
+from recsys_accel.backends.numpy.simd import LANES, lanes_of, prefetch
 from recsys_accel.backends.problems import Floats, PairFigures, PairProblem
-from recsys_accel.backends.threads import even_spans, run_tasks
+from recsys_accel.backends.spans import even_spans
+from recsys_accel.backends.threads import run_tasks
 
 _BUFFER = 4096
 _RUN = 16  # Items dealt together, so that hardware prefetching does not take another thread's rows.
-_STREAMS = 8
-_SURE = 30.0  # Past this margin, the sigmoid is 0 or 1 in float32.
 _TRIES = 1024  # Draws of a negative before a search for one.
 _TASK_WORK = 1 << 22  # Items scored between chances to notice an interrupt.
 _GROUP_ITEMS, _GROUP_ENTRIES = 256, 50_000  # The least that is worth a group.
@@ -65,7 +65,7 @@ class Pairs:
         seen, pool = self._problem.seen, self._pool(np.arange(len(self._problem.shares)))
         starts = seen.indptr.astype(np.int64)
         lists, triples = (starts[:-1], starts[1:], frozen(seen.indices, np.int32)), self._buffer()
-        figures, state = _figures(), _state(int(rng.integers(2**63)))
+        figures, state = new_figures(), _state(int(rng.integers(2**63)))
         for first in range(0, count := len(self._owners), _BUFFER):
             entries = rng.integers(count, size=min(_BUFFER, count - first))
             drawn = _draw(
@@ -93,7 +93,7 @@ class Pairs:
 
         def visit(turn: int, task: tuple[int, NDArray[np.uint32], int]) -> NDArray[np.float64]:
             thread, some, seed = task
-            group, figures = (thread + turn) % groups, _figures()
+            group, figures = (thread + turn) % groups, new_figures()
             stock = (group_of == group, len(members[group]), pools[group])
             scratch = (self._buffer(), np.zeros(items, np.uint8), np.empty(items + 1, np.uint32))
             _visit(
@@ -123,10 +123,6 @@ class Pairs:
                 )
                 results += run_tasks(partial(visit, turn), tasks, groups)
         return results
-
-
-def _figures() -> NDArray[np.float64]:
-    return aligned_zeros((3 + _STREAMS,), np.float64)
 
 
 def _state(seed: int) -> NDArray[np.uint64]:
@@ -220,65 +216,3 @@ def _visit(
         for n in range(seen[0][user], seen[0][user + 1]):
             is_seen[seen[1][n]] = 0
     descend(triples, count, model, figures)
-
-
-@kernel
-def descend(triples: Any, count: int, model: Any, figures: Any) -> None:
-    """Step on the first ``count`` triples. ``figures`` gets their ``PairFigures``, then is scratch.
-
-    The buffer is cut into streams, mostly of different users. One triple of each goes through
-    every stage together, so that the processor has work while a product or an exponential is due.
-    """
-    users, items, rates, trainable, lanes = model
-    rate, user_decay, pieces = rates[0], rates[1], len(lanes)
-    liked_keeps, other_keeps = np.float32(1) - rates[2], np.float32(1) - rates[3]
-    length, columns, pending = (count + _STREAMS - 1) // _STREAMS, triples.shape[1], figures[3:]
-    likelihood, loss, ordered = 1.0, 0.0, 0
-    for turn in range(length):
-        streams = (count - turn + length - 1) // length
-        for stream in range(streams):
-            at = np.uint64(stream * length + turn)
-            ahead = np.uint64(min(stream * length + turn + 1, count - 1))
-            prefetch(users, triples[ahead, 0], lanes)
-            for place in range(2, columns):
-                prefetch(items, triples[ahead, place], lanes)
-            user, j = load(users, triples[at, 0], lanes), triples[at, 2]
-            margin = total(user * (load(items, triples[at, 1], lanes) - load(items, j, lanes)))
-            ordered += margin > 0
-            if columns > 3:
-                highest = first = total(user * load(items, j, lanes))
-                for place in range(3, columns):
-                    score = total(user * load(items, triples[at, place], lanes))
-                    j = triples[at, place] if score > highest else j
-                    highest = max(highest, score)
-                triples[at, 2], margin = j, margin - (highest - first)
-            pending[stream] = margin
-
-        for stream in range(streams):
-            prefetch(
-                items, triples[np.uint64(min(stream * length + turn + 1, count - 1)), 1], lanes
-            )
-            gap = np.float32(pending[stream])
-            odds = np.exp(min(-gap, np.float32(_SURE)))
-            pending[stream] = rate * odds / (np.float32(1) + odds)
-            likelihood *= 1 + odds  # One logarithm serves many triples.
-            loss += max(-gap - _SURE, 0)
-        if not likelihood < 1e150:
-            loss, likelihood = loss + np.log(likelihood), 1.0
-
-        for stream in range(streams):
-            at, pull = np.uint64(stream * length + turn), np.float32(pending[stream])
-            u, i, k = triples[at, 0] * pieces, triples[at, 1] * pieces, triples[at, 2] * pieces
-            for piece in range(pieces):  # Three whole vectors would not fit in the registers.
-                part, liked, other = (
-                    load(users, u + piece, ONE),
-                    load(items, i + piece, ONE),
-                    load(items, k + piece, ONE),
-                )
-                change = pull * (liked - other) - user_decay * part
-                store(users, u + piece, part + load(trainable, piece, ONE) * change)
-                store(items, i + piece, liked_keeps * liked + pull * part)
-                store(items, k + piece, other_keeps * other - pull * part)
-    figures[0] += count
-    figures[1] += loss + np.log(likelihood)
-    figures[2] += ordered

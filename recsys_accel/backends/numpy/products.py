@@ -9,7 +9,8 @@ from scipy import sparse
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.simd import LANES, ONE, lanes_of, load, prefetch, store, zeros
-from recsys_accel.backends.threads import even_spans, run_tasks
+from recsys_accel.backends.spans import even_spans
+from recsys_accel.backends.threads import run_tasks
 
 _TASK_PRODUCTS = 1 << 23
 _WIDEST_TABLE = 256  # Up to this width, a row of the result is summed as one vector.

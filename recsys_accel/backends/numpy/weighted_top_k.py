@@ -16,7 +16,8 @@ from recsys_accel.backends.numpy.products import multiply, prefetch_rows, produc
 from recsys_accel.backends.numpy.simd import LANES, ONE, load, reaching
 from recsys_accel.backends.portable.keys import WORST, decode
 from recsys_accel.backends.problems import Denominator, Floats, Lists, Mask, TopK
-from recsys_accel.backends.threads import even_spans, run_tasks
+from recsys_accel.backends.spans import even_spans
+from recsys_accel.backends.threads import run_tasks
 
 _TASK_PRODUCTS = 1 << 22
 _BLOCK_SCORES = 1 << 21
@@ -86,8 +87,8 @@ def _key(score: float, item: int) -> Any:
 
 @kernel
 def _keep_least(found: Any, count: int, k: int) -> None:
-    """Move the ``k`` least of ``count`` distinct keys to the front, with the greatest of them last."""
-    low, high = 0, count - 1
+    """Move the ``k`` least of ``count`` distinct keys to the front, the greatest of them last."""
+    low, high = np.int64(0), np.int64(count - 1)
     while low < high:
         a, middle, c = found[low], (low + high) >> 1, found[high]
         pivot = max(min(a, found[middle]), min(max(a, found[middle]), c))

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from recsys_accel.backends.contract import Backend
 from recsys_accel.backends.portable.buckets import buckets
-from recsys_accel.backends.portable.inverse import lower_tiles, spans, sweep_inverse
+from recsys_accel.backends.portable.inverse import sweep_inverse
 from recsys_accel.backends.portable.least_squares import PaddedRows
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, plan_pairs
 from recsys_accel.backends.problems import (
@@ -27,6 +27,7 @@ from recsys_accel.backends.problems import (
     RowProblems,
     TopK,
 )
+from recsys_accel.backends.spans import lower_tiles, spans
 
 
 @dataclass(frozen=True)

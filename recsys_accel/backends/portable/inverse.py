@@ -10,17 +10,7 @@ from collections.abc import Callable
 
 from recsys_accel.backends.contract import Backend
 from recsys_accel.backends.problems import Array
-
-
-def spans(size: int, step: int) -> list[slice]:
-    """Cut ``range(size)`` into slices."""
-    return [slice(first, min(first + step, size)) for first in range(0, size, step)]
-
-
-def lower_tiles(size: int, step: int) -> list[tuple[slice, slice]]:
-    """Cover the lower half of a square matrix."""
-    cuts = spans(size, step)
-    return [(rows, columns) for at, rows in enumerate(cuts) for columns in cuts[: at + 1]]
+from recsys_accel.backends.spans import lower_tiles, spans
 
 
 def sweep_inverse(
@@ -30,7 +20,7 @@ def sweep_inverse(
     subtract_outer: Callable[[Array, Array], Array],
     advance: Callable[[int], object],
 ) -> Array:
-    """Invert ``matrix``. ``subtract_outer(a, y)`` takes ``y @ y.T`` from the lower half of ``a``."""
+    """Invert ``matrix``. ``subtract_outer(a, y)`` takes ``y @ y.T`` from ``a``'s lower half."""
     xp, product, size = backend.xp, backend.product, len(matrix)
     # A wider block makes better products, but the work beside them grows with its width.
     step = 256 if size < 12_000 else 512

@@ -98,7 +98,7 @@ def draw_negatives(
 def gradients(
     xp: Any, user: Array, liked: Array, other: Array, penalties: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """Return a triple's loss, and the gradients of its objective for its ``(..., factors)`` vectors."""
+    """Return a triple's loss, and its objective's gradient for each ``(..., factors)`` vector."""
     margin = (user * (liked - other)).sum(axis=-1, keepdims=True)
     loss = xp.logaddexp(0, -margin)
     doubt = -xp.expm1(-loss)  # The sigmoid of minus the margin, without overflow.
