@@ -30,7 +30,7 @@ CASES = {
     "bpr": ("ranker", [*PAIR, "rusket"], "BPR", "large"),
     "bpr-gowalla": ("ranker", [*PAIR, "rusket"], "BPR", "gowalla"),
     "ease-8000": ("ranker", ["ours-numpy", "irspack", "textbook"], "EASE", "8000-items"),
-    "ease-20000": ("ranker", ["ours-numpy", "irspack"], "EASE", "large"),
+    "ease-20000": ("ranker", ["ours-numpy", "irspack"], "EASE", "large", 1000),
     "ease-41000": ("ranker", ["ours-numpy"], "EASE", "41000-items"),
     "item-knn": ("ranker", [*PAIR, "irspack"], "ItemKNN", "large"),
     "item-knn-gowalla": ("ranker", [*PAIR, "irspack"], "ItemKNN", "gowalla"),

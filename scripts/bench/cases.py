@@ -45,11 +45,13 @@ def top_k(
     )
 
 
-def ranker(setup: Setup, names: Sequence[str], model: str, data: str) -> list[Row]:
+def ranker(
+    setup: Setup, names: Sequence[str], model: str, data: str, most_users: int = 10_000
+) -> list[Row]:
     """Race whole fits of another ranking model."""
     train, test_file = matrix_files(data, setup.folder)
     test = sparse.load_npz(test_file)
-    users = np.flatnonzero(np.diff(test.indptr))[:10_000]
+    users = np.flatnonzero(np.diff(test.indptr))[:most_users]
     return race(
         f"{model}, {data}: a whole fit; top 10 for {len(users):,} users",
         {

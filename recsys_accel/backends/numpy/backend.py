@@ -15,7 +15,7 @@ from scipy import sparse
 
 from recsys_accel.backends.contract import Backend
 from recsys_accel.backends.numpy import pairwise, products, weighted_top_k
-from recsys_accel.backends.numpy.blas import serial_blas
+from recsys_accel.backends.numpy.blas import serial_blas, subtract_product
 from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.simd import LANES, lanes_of
@@ -36,7 +36,7 @@ from recsys_accel.backends.spans import even_spans, lower_tiles, spans
 from recsys_accel.backends.threads import run_tasks, usable_cores
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
-_TILE = 1024  # Rows and columns of the inverse in one task.
+_TILE = 768  # Rows and columns of the inverse in one task.
 _TASK_ENTRIES = 1 << 15  # Entries in one task of `solve_rows`: a millisecond or so.
 _HEAVY = 1000  # The largest weight bounds the condition number; past this, solve in float64.
 _GATHERED_ROWS = 48  # Rows that the exact solver adds to its system at once.
@@ -179,7 +179,7 @@ class NumpyBackend(Backend):
     def spd_inverse(self, matrix: NDArray[Any], advance: Callable[[int], object]) -> Array:
         def subtract_outer(matrix: NDArray[Any], half: NDArray[Any]) -> NDArray[Any]:
             def update(tile: tuple[slice, slice]) -> None:
-                matrix[tile] -= half[tile[0]] @ half[tile[1]].T
+                subtract_product(matrix[tile], half[tile[0]], half[tile[1]])
 
             run_tasks(update, lower_tiles(len(matrix), _TILE), self.threads)
             return matrix

@@ -1,14 +1,26 @@
-"""Keeping BLAS's own threads out of the way of ours."""
+"""The control over BLAS that NumPy does not give: its threads, and products added in place."""
 
+import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
+import numpy as np
+from numba.extending import get_cython_function_address
+from numpy.typing import NDArray
+from scipy.linalg import cython_blas  # Loaded now, so that the controller finds SciPy's BLAS too.
 from threadpoolctl import ThreadpoolController
 
 _libraries = cache(ThreadpoolController)
 _limiting = threading.Lock()
+_GEMM = {
+    np.dtype(dtype): ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(
+        get_cython_function_address(cython_blas.__name__, name)
+    )
+    for dtype, name in ((np.float32, "sgemm"), (np.float64, "dgemm"))
+}
 
 
 @contextmanager
@@ -23,3 +35,34 @@ def serial_blas() -> Iterator[None]:
             stack.callback(_limiting.release)
             stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
         yield
+
+
+def subtract_product(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any]) -> None:
+    """Do ``out -= left @ right.T`` on a tile of a larger matrix, without a temporary.
+
+    SciPy's Python wrappers would copy the tile. All three need one type and contiguous rows.
+    """
+    arrays = (right, left, out)  # To BLAS, which counts by columns, each is its own transpose.
+    if any(one.dtype != out.dtype or not one[:1].flags.c_contiguous for one in arrays):
+        raise ValueError("The matrices need one type and contiguous rows.")
+    sizes = (len(right), len(left), left.shape[1])
+    steps = (max(one.strides[0] // one.itemsize, one.shape[1]) for one in arrays)
+    m, n, k, right_step, left_step, out_step = (
+        ctypes.byref(ctypes.c_int(size)) for size in (*sizes, *steps)
+    )
+    minus_one, one = (np.array([number], out.dtype).ctypes for number in (-1, 1))
+    _GEMM[out.dtype](
+        b"T",
+        b"N",
+        m,
+        n,
+        k,
+        minus_one,
+        right.ctypes,
+        right_step,
+        left.ctypes,
+        left_step,
+        one,
+        out.ctypes,
+        out_step,
+    )

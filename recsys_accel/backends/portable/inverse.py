@@ -12,6 +12,8 @@ from recsys_accel.backends.contract import Backend
 from recsys_accel.backends.problems import Array
 from recsys_accel.backends.spans import lower_tiles, spans
 
+_STEP = 256  # Rows swept at once. The work beside the main products grows with it.
+
 
 def sweep_inverse(
     backend: Backend,
@@ -22,13 +24,11 @@ def sweep_inverse(
 ) -> Array:
     """Invert ``matrix``. ``subtract_outer(a, y)`` takes ``y @ y.T`` from ``a``'s lower half."""
     xp, product, size = backend.xp, backend.product, len(matrix)
-    # A wider block makes better products, but the work beside them grows with its width.
-    step = 256 if size < 12_000 else 512
 
     def symmetric(block: Array) -> Array:
         return xp.tril(block) + xp.tril(block, -1).T
 
-    for pivot in spans(size, step):
+    for pivot in spans(size, _STEP):
         first = pivot.start
         root = xp.linalg.inv(cholesky(symmetric(matrix[pivot, pivot])))
         half = product(xp.concatenate([matrix[pivot, :first].T, matrix[first:, pivot]]), root.T)
@@ -38,7 +38,7 @@ def sweep_inverse(
         matrix = backend.put(matrix, first, first, swept[first:])
         advance(pivot.stop - first)
 
-    for rows, columns in lower_tiles(size, step):  # The sweeps leave minus the inverse.
+    for rows, columns in lower_tiles(size, _STEP):  # The sweeps leave minus the inverse.
         block = -(symmetric(matrix[rows, rows]) if rows == columns else matrix[rows, columns])
         matrix = backend.put(matrix, rows.start, columns.start, block)
         matrix = backend.put(matrix, columns.start, rows.start, block.T)
