@@ -27,7 +27,8 @@ def evaluate(
     reading: Reading,
     machine: Machine,
     model: Annotated[
-        list[str] | None, Option(help=f"{', '.join(MODELS)}. Repeat for more. [default: all]")
+        list[str] | None,
+        Option(help=f"{', '.join(MODELS)}. Repeat for more. [default: als, popular]"),
     ] = None,
     settings: Settings = None,
     metric: Annotated[
@@ -48,7 +49,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Train on part of a log, and measure the rankings on the rest."""
-    models = build_models(model or list(MODELS), settings, machine)
+    models = build_models(model or ["als", "popular"], settings, machine)
     metrics = metric or DEFAULT_METRICS
     for name in metrics:
         parse_metric(name)
