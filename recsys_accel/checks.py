@@ -25,8 +25,11 @@ def check_number(
     high: float = math.inf,
     *,
     strict: bool = False,
+    or_auto: bool = False,
 ) -> None:
     """Require a finite number between ``low`` and ``high``; ``strict`` rules the bounds out."""
+    if or_auto and isinstance(value, str) and value == "auto":
+        return
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         if math.isfinite(number) and (low < number < high if strict else low <= number <= high):
@@ -37,7 +40,8 @@ def check_number(
         for word, bound in zip(words, (low, high), strict=True)
         if math.isfinite(bound)
     )
-    raise SettingError(f"{name} must be a finite number{limits}, not {value!r}.")
+    other = "'auto' or " if or_auto else ""
+    raise SettingError(f"{name} must be {other}a finite number{limits}, not {value!r}.")
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -36,8 +36,8 @@ def _asnumpy(array):
     return np.array(array)
 
 
-_FUNCTIONS = """arange ascontiguousarray expm1 eye logaddexp maximum minimum ones sort swapaxes
-    take_along_axis tril where zeros zeros_like"""
+_FUNCTIONS = """arange ascontiguousarray expm1 eye logaddexp maximum minimum ones sort sqrt
+    swapaxes take_along_axis tril where zeros zeros_like"""
 
 cupy = SimpleNamespace(
     __version__="stand-in",
@@ -58,7 +58,6 @@ cupy = SimpleNamespace(
     ),
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     cuda=SimpleNamespace(
-        get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
         runtime=SimpleNamespace(
             memGetInfo=lambda: (8 * 10**9, 8 * 10**9),
             getDevice=lambda: 0,

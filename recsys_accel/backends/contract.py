@@ -17,13 +17,47 @@ from recsys_accel.backends.problems import (
     Array,
     Denominator,
     Floats,
+    Integers,
     Lists,
     Mask,
+    Observed,
     PairFigures,
     PairProblem,
+    Pulls,
+    RatingProblem,
+    RatingState,
     RowProblems,
     TopK,
+    Vote,
 )
+
+
+class Overlaps(ABC):
+    """Sums over the places where a query's row has an entry ``a`` and a matrix's column one, ``b``.
+
+    Both are sparse and float32, and a stored zero is an entry. Lists follow ``Backend.top_k``.
+    """
+
+    @abstractmethod
+    def top_correlations(
+        self, queries: sparse.csr_array, k: int, excluded: Lists, shrinkage: float
+    ) -> TopK:
+        """Rank the columns whose correlation over their ``n`` shared places is positive.
+
+        That is ``sum(a * b) / sqrt(sum(a**2) * sum(b**2)) * (n - 1) / (n - 1 + shrinkage)``.
+        """
+
+    @abstractmethod
+    def top_votes(
+        self, queries: sparse.csr_array, vote: Vote, k: int, excluded: Lists, allowed: Mask | None
+    ) -> TopK:
+        """Rank all columns by a vote."""
+
+    @abstractmethod
+    def votes_at(
+        self, queries: sparse.csr_array, vote: Vote, rows: Integers, columns: Integers
+    ) -> tuple[Floats, Integers]:
+        """Return the scores of pairs, whose ``rows`` ascend, and their numbers of shared places."""
 
 
 class Backend(ABC):
@@ -65,9 +99,9 @@ class Backend(ABC):
     def to_host(self, array: Array) -> NDArray[Any]:
         """Move an array to NumPy."""
 
-    @abstractmethod
-    def synchronize(self, array: Array) -> None:
-        """Wait until ``array`` has been computed."""
+    def entries(self, matrix: Array, rows: Integers, columns: Integers) -> NDArray[Any]:
+        """Bring some entries of a matrix to the host."""
+        return self.to_host(matrix[self.to_device(rows), self.to_device(columns)])
 
     def put(self, matrix: Array, top: int, left: int, block: Array) -> Array:
         """Return ``matrix`` with a block overwritten, in its own memory."""
@@ -100,7 +134,12 @@ class Backend(ABC):
 
     @abstractmethod
     def solve_rows(
-        self, prepared: Any, fixed: Array, spectrum: Floats, current: Array
+        self,
+        prepared: Any,
+        fixed: Array,
+        spectrum: Floats,
+        current: Array,
+        observed: Observed | None = None,
     ) -> tuple[Array, float]:
         """Return the table ``current`` with every row solved, and the sum of their objectives.
 
@@ -161,6 +200,10 @@ class Backend(ABC):
         """
 
     @abstractmethod
+    def overlaps(self, matrix: sparse.csr_array) -> Overlaps:
+        """Lay a matrix out on the device, once, for sums over what queries share with it."""
+
+    @abstractmethod
     def prepare_pairs(self, problem: PairProblem) -> Any:
         """Lay a problem out on the device, once, for ``pairwise_epoch``."""
 
@@ -169,3 +212,13 @@ class Backend(ABC):
         self, prepared: Any, users: Array, items: Array, learning_rate: float, seed: int
     ) -> tuple[Array, Array, PairFigures]:
         """Take about as many steps as there are preferences, and return the two tables."""
+
+    @abstractmethod
+    def prepare_ratings(self, problem: RatingProblem) -> Any:
+        """Lay a problem out on the device, once, for ``rating_epoch``."""
+
+    @abstractmethod
+    def rating_epoch(
+        self, prepared: Any, state: RatingState, pulls: Pulls, learning_rate: float, seed: int
+    ) -> tuple[RatingState, float]:
+        """Step once on each rating. Also return the sum of weighted squared errors before steps."""

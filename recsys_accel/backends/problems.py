@@ -29,6 +29,12 @@ class Lists(NamedTuple):
         """Choose some of the lists, without copying their items."""
         return Lists(self.starts[rows], self.stops[rows], self.items)
 
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> "Lists":
+        """Return the columns of each row, then one empty list, which is that of row -1."""
+        starts = matrix.indptr.astype(np.int64)
+        return cls(starts, np.append(starts[1:], starts[-1]), matrix.indices)
+
     def positions(self) -> tuple[Integers, Integers]:
         """Return, for every entry in turn, its list's number and its position in ``items``."""
         lengths = self.stops - self.starts
@@ -61,6 +67,24 @@ class RowProblems:
     ridge: Floats
     steps: int | None
     """Conjugate-gradient steps from the current solution, or ``None`` to solve exactly."""
+
+
+class Observed(NamedTuple):
+    """What a sweep over ``RowProblems`` may add where the entries, not ``spectrum``, weigh most."""
+
+    offsets: Array
+    """On the device. ``targets[n]`` is lowered by ``weights[n] * offsets[indices[n]]``."""
+    mean_squares: Floats
+    """Of each column of ``fixed``, over the entries. They precondition the conjugate gradients."""
+
+
+class Vote(NamedTuple):
+    """Scores column ``c`` by ``offsets[c] + sum(a * b) / (damping + sum(weights))``."""
+
+    queries_weigh: bool
+    """Whether the positive weights are a query's entries ``a``, rather than the matrix's ``b``."""
+    damping: float
+    offsets: Floats
 
 
 class Denominator(NamedTuple):
@@ -110,3 +134,46 @@ class PairFigures(NamedTuple):
     """Without the penalties."""
     ordered: float
     """Triples whose preferred item outscored the first negative drawn."""
+
+
+@dataclass(frozen=True)
+class RatingProblem:
+    """Ratings to fit by steps, each of which has a user's vector ``p`` and an item's ``q``.
+
+    A rating's estimate is ``p @ q`` plus some entries of one vector of biases: its user's, its
+    item's, and ``coefficients[n] @ biases[features[n]]``. With ``b`` for those entries, and the
+    penalties of the rows and entries concerned, a step descends::
+
+        (weight * (target - estimate)**2 + penalties @ [|p|**2, |q|**2, *b**2]) / 2
+            - user_pull @ p - item_pull @ q
+    """
+
+    targets: sparse.csr_array
+    """Users by items. Every stored entry is a rating."""
+    weights: Floats
+    features: Integers
+    """``(ratings, terms)``, as are ``coefficients``. An entry belongs to one user or one item."""
+    coefficients: Floats
+    user_penalties: Floats
+    item_penalties: Floats
+    bias_penalties: Floats
+    """The users' entries come first, then the items'."""
+    bias_gains: Floats
+    """Each entry's multiple of the learning rate."""
+    learning_rate: float
+    """The largest that will be used."""
+
+
+class RatingState(NamedTuple):
+    """What the steps of a ``RatingProblem`` change, on the device."""
+
+    users: Array
+    items: Array
+    biases: Array
+
+
+class Pulls(NamedTuple):
+    """A ``RatingProblem``'s linear terms: for each side, a table or ``None``."""
+
+    users: Array | None = None
+    items: Array | None = None

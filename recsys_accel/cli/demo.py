@@ -8,7 +8,7 @@ from recsys_accel.cli.models import build_models
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import say
 from recsys_accel.data import datasets, split
-from recsys_accel.evaluation.evaluate import DEFAULT_METRICS
+from recsys_accel.evaluation.evaluate import RANKING_METRICS
 from recsys_accel.tables import format_table
 
 _LIKE = 4
@@ -23,7 +23,7 @@ def demo(machine: Machine) -> None:
     say("Training on four fifths of each viewer's ratings. The first run also compiles.")
     train, test = split.by_user(data.binarize(_LIKE))
     models = build_models(["als", "ease", "item-knn", "popular"], None, machine)
-    print(leaderboard(measure(models, train, test, DEFAULT_METRICS)))
+    print(leaderboard(measure(models, train, test, RANKING_METRICS)))
 
     viewer = int(np.abs(train.to_sparse().sum(axis=1) - _SHOWN).argmin())
     liked = train.take((train.user_codes == viewer) & (train.values == 1))

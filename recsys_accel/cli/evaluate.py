@@ -15,7 +15,7 @@ from recsys_accel.cli.options import Json, Machine, with_option_groups
 from recsys_accel.cli.output import say
 from recsys_accel.data import split as splits
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.evaluation.evaluate import DEFAULT_METRICS
+from recsys_accel.evaluation.evaluate import RANKING_METRICS
 from recsys_accel.evaluation.metrics import METRICS, parse_metric
 from recsys_accel.models import Recommender
 from recsys_accel.tables import format_table
@@ -50,7 +50,7 @@ def evaluate(
 ) -> None:
     """Train on part of a log, and measure the rankings on the rest."""
     models = build_models(model or ["als", "popular"], settings, machine)
-    metrics = metric or DEFAULT_METRICS
+    metrics = metric or RANKING_METRICS
     for name in metrics:
         parse_metric(name)
     splitters: dict[str, Callable[[Interactions], splits.Parts]] = {

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_accel.data.assembly import RawLog, assemble
-from recsys_accel.data.cells import as_text
+from recsys_accel.data.cells import CellError, as_text
 from recsys_accel.data.columns import Named, find_columns
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.times import Times, read_times
 from recsys_accel.errors import DataError
 
 
@@ -42,6 +43,18 @@ def from_frame(
         from_text=False,
     )
     return assemble(raw, time_format, decimal)
+
+
+def as_times(times: Any) -> Times:
+    """Read one time or several, in any form that a frame's time column may have."""
+    if isinstance(times, str) or not hasattr(times, "__len__"):
+        times = np.array([times]) if isinstance(times, np.generic) else [times]
+    if isinstance(times, np.ndarray) and times.dtype.kind == "M":
+        return times.astype("datetime64[us]").ravel()
+    try:
+        return read_times(pa.table({"time": _to_arrow(times)})["time"].combine_chunks(), None)
+    except CellError as error:
+        raise DataError(f"Time {error.row} of those given, counted from 0: {error}") from None
 
 
 def _native_columns(frame: Any) -> dict[Any, Any]:

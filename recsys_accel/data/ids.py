@@ -68,6 +68,26 @@ class IdIndex:
         except TypeError as error:
             raise UnknownIdError(f"Give {self.role} ids as a flat list ({error}).") from None
 
+    def _search(self, ids: Any) -> NDArray[np.int64] | None:
+        """Look up an array or a series of integers, all at once. Else return ``None``."""
+        kind = getattr(ids, "dtype", None)
+        if (
+            self.is_text
+            or not len(self)
+            or not isinstance(kind, np.dtype)
+            or kind.kind != "i"
+            or np.ndim(ids) != 1
+        ):
+            return None
+        wanted, low, high = np.asarray(ids, np.int64), int(self.ids[0]), int(self.ids[-1])
+        if high - low < 4 * len(wanted):
+            table = np.full(high - low + 1, ABSENT)
+            table[self.ids - low] = np.arange(len(self))
+            positions = table[wanted.clip(low, high) - low]
+        else:
+            positions = np.searchsorted(self.ids, wanted).clip(max=len(self) - 1)
+        return np.where(self.ids[positions] == wanted, positions, ABSENT)
+
     def respell(self, one: Any) -> Any:
         """Return the id of this index's type that has the same text as ``one``, else ``one``."""
         if self.is_text:
@@ -80,6 +100,10 @@ class IdIndex:
 
         An id of which only the type is wrong always raises: skipping it would hide the slip.
         """
+        if (positions := self._search(ids)) is not None and not (
+            required and (positions == ABSENT).any()
+        ):
+            return positions
         wanted = as_list(ids)
         positions = self._look_up(wanted)
         unknown = [one for one, at in zip(wanted, positions.tolist(), strict=True) if at == ABSENT]
@@ -104,6 +128,8 @@ class IdIndex:
 
     def match(self, ids: NDArray[Any]) -> NDArray[np.int64]:
         """Return the position here of another set's ids, compared by text, or ``ABSENT``."""
+        if (positions := self._search(ids)) is not None:
+            return positions
         if self.is_text == (ids.dtype.kind == "O"):
             return self._look_up(ids.tolist())
         return self._look_up([self.respell(one) for one in ids.tolist()])

@@ -11,6 +11,7 @@ from scipy import sparse
 from recsys_accel.checks import check_integer, check_number
 from recsys_accel.data.columns import Column
 from recsys_accel.data.ids import ABSENT, IdIndex
+from recsys_accel.data.pairs import are_rising, sort_pairs, summed
 from recsys_accel.errors import DataError
 
 if TYPE_CHECKING:
@@ -163,18 +164,32 @@ class Interactions:
         if self.weights is not None:
             amounts = amounts * self.weights
         shape = (len(self.users), len(self.items))
-        rising = (users[1:] > users[:-1]) | ((users[1:] == users[:-1]) & (codes[1:] > codes[:-1]))
-        if not rising.all():
-            return _summed(amounts, users, codes, shape)
+        if not are_rising(users, codes):
+            return summed(amounts, users, codes, shape)
         starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=np.int32))
         offsets = np.int32 if len(codes) < 2**31 else np.int64
         return sparse.csr_array((amounts, codes, starts.astype(offsets)), shape)
 
     def pairs(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         """Number the distinct pairs in the matrix's order. Return their users, and each event's."""
-        keys = self.user_codes.astype(np.int64) << 32 | self.item_codes
-        keys, numbers = np.unique(keys, return_inverse=True)
-        return keys >> 32, numbers
+        order, last = self._by_pair()
+        numbers = np.empty(len(self), np.intp)
+        numbers[order] = np.cumsum(last) - last
+        return self.user_codes[order[last]].astype(np.int64), numbers
+
+    def latest(self) -> NDArray[Any] | slice:
+        """Locate each pair's last event, by time and then by row, in the matrix's order."""
+        if are_rising(self.user_codes, self.item_codes):
+            return slice(None)
+        order, last = self._by_pair()
+        if self.times is not None and not last.all():
+            repeated = np.flatnonzero(~(last & np.append(True, last[:-1])))
+            events, numbers = order[repeated], np.flatnonzero(last).searchsorted(repeated)
+            order[repeated] = events[np.lexsort((self.times.view(np.int64)[events], numbers))]
+        return order[last]
+
+    def _by_pair(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        return sort_pairs(self.user_codes, self.item_codes, (len(self.users), len(self.items)))
 
     def take(self, rows: NDArray[Any]) -> "Interactions":
         """Return some events, by mask or position, under only the ids that they use."""
@@ -236,8 +251,8 @@ class Interactions:
             weights=None,
         )
 
-    def including_seen(self) -> "Interactions":
-        """Return the log with ``also_seen`` added as events of value 0, within the same ids."""
+    def including_seen(self, value: float = 0.0) -> "Interactions":
+        """Return the log with ``also_seen`` added as events of this value, within the same ids."""
         if self.also_seen is None:
             return self
         seen = self.also_seen.including_seen()
@@ -246,7 +261,7 @@ class Interactions:
         added: dict[str, Any] = {
             "user_codes": users,
             "item_codes": items,
-            "values": np.zeros(len(seen)),
+            "values": np.full(len(seen), value),
         }
         known = (users != ABSENT) & (items != ABSENT)
         events: dict[str, Any] = {
@@ -280,24 +295,6 @@ class Interactions:
             if kept.all():
                 return self.take(active[self.user_codes] & common[self.item_codes])
             users, items = users[kept], items[kept]
-
-
-def _summed(
-    amounts: NDArray[Any],
-    users: NDArray[np.int32],
-    items: NDArray[np.int32],
-    shape: tuple[int, int],
-) -> sparse.csr_array:
-    def add_up(numbers: NDArray[Any]) -> sparse.csr_array:
-        return sparse.coo_array(
-            (numbers.astype(np.float64, copy=False), (users, items)), shape
-        ).tocsr()
-
-    sums = add_up(amounts)
-    if sums.nnz < len(amounts) and amounts.min() < 0:  # A refund of 0.1 + 0.2 must leave nothing.
-        rounding = 4 * np.finfo(amounts.dtype).eps * add_up(np.abs(amounts)).data
-        sums.data[np.abs(sums.data) <= rounding] = 0
-    return sums
 
 
 def as_interactions(data: Any) -> Interactions:

@@ -3,7 +3,8 @@
 The parts add up to the whole, and each has only the ids that it uses.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,53 @@ from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import DataError
 
-__all__ = ["by_time", "by_user", "leave_last"]
+__all__ = ["by_time", "by_user", "k_fold", "leave_last", "random"]
 
 Parts = tuple[Interactions, Interactions]
+
+
+def random(data: Any, test_fraction: float = 0.2, seed: int = 0) -> Parts:
+    """Hold out a random share of all pairs, which may take all of a user's or an item's.
+
+    A repeated pair stays on one side. The order of the rows makes no difference.
+    """
+    data = as_interactions(data)
+    check_number("test_fraction", test_fraction, 0, 1, strict=True)
+    lots, pairs = _lots(data, seed)
+    return _divide(
+        data, lots < min(round(pairs * test_fraction), pairs - 1), "there are too few pairs"
+    )
+
+
+def k_fold(data: Any, folds: int = 5, seed: int = 0) -> Sequence[Parts]:
+    """Deal the pairs at random into ``folds`` test parts, each with the rest for training.
+
+    A repeated pair stays in one part. A fold is made when it is asked for, to spare memory.
+    """
+    data = as_interactions(data)
+    check_integer("folds", folds, least=2)
+    lots, pairs = _lots(data, seed)
+    if pairs < folds:
+        raise DataError(f"{folds:,} folds need as many pairs, and the data has {pairs:,}.")
+    return _Folds(data, lots % int(folds), int(folds))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Folds(Sequence[Parts]):
+    _data: Interactions
+    _fold_of: NDArray[np.int64]
+    _count: int
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"{self._count} folds of {self._data}"
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(chosen := range(self._count)[at], range):
+            return [self[one] for one in chosen]
+        return _divide(self._data, self._fold_of == chosen, "the fold is empty")
 
 
 def by_user(data: Any, test_fraction: float = 0.2, seed: int = 0) -> Parts:
@@ -58,6 +103,13 @@ def by_time(data: Any, test_fraction: float = 0.2) -> Parts:
     moment = np.partition(times, last)[last]
     data = _seen_before(data, data.users, np.full(len(data.users), moment + 1))
     return _divide(data, times > moment, "too many events share the last time")
+
+
+def _lots(data: Interactions, seed: int) -> tuple[NDArray[np.int64], int]:
+    """Return each event's place in a random order of the pairs, and their number."""
+    check_integer("seed", seed, least=0)
+    users, pair = data.pairs()
+    return np.random.default_rng(seed).permutation(len(users))[pair], len(users)
 
 
 def _times(data: Interactions) -> NDArray[np.int64]:

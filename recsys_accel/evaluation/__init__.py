@@ -1,4 +1,4 @@
-"""Measuring how well a model ranks what was held out."""
+"""Measuring a model on what was held out."""
 
 from recsys_accel.evaluation.evaluate import evaluate
 from recsys_accel.evaluation.results import Evaluation

@@ -1,4 +1,4 @@
-"""Ranking metrics, each a function from the users' hits to a value for each user."""
+"""The metrics. One of lists is a function from the users' hits to a value for each user."""
 
 import re
 from collections.abc import Callable
@@ -61,12 +61,24 @@ class Metric(NamedTuple):
         return self.measure(Hits(found[:, : self.k], relevant, self.k))
 
 
-def parse_metric(name: str) -> Metric:
-    """Understand a name such as ``"ndcg@10"``, in any case."""
+class Error(NamedTuple):
+    """A metric of ratings: the root of the mean of a power of the errors' sizes."""
+
+    power: int
+
+
+ERRORS = {"rmse": Error(2), "mae": Error(1)}
+
+
+def parse_metric(name: str) -> Metric | Error:
+    """Understand a name such as ``"ndcg@10"`` or ``"rmse"``, in any case."""
+    if (error := ERRORS.get(str(name).strip().lower())) is not None:
+        return error
     parts = re.fullmatch(r"(\w+)@([1-9]\d{0,8})", str(name).strip().lower().replace("-", "_"))
     if parts is None or (kind := _ALIASES.get(parts[1], parts[1])) not in METRICS:
         raise SettingError(
             f"Unknown metric {name!r}. Write a name and a cut-off, as in 'ndcg@10'. "
-            f"The names are: {', '.join(METRICS)}."
+            f"The names are: {', '.join(METRICS)}. For ratings, without a cut-off: "
+            f"{', '.join(ERRORS)}."
         )
     return Metric(METRICS[kind], int(parts[2]))

@@ -11,8 +11,8 @@ from recsys_accel.backends import Backend, get_backend
 from recsys_accel.backends.problems import Floats
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import Ids
-from recsys_accel.data.interactions import as_interactions
-from recsys_accel.errors import DataError, ModelFileError, NotFittedError, SettingError
+from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.errors import ModelFileError, NotFittedError, SettingError
 from recsys_accel.files import PathLike
 from recsys_accel.models import storage
 from recsys_accel.models.filters import ItemFilter
@@ -45,6 +45,8 @@ class Recommender(ABC):
     seed: int = 0
     progress: bool | None = None
 
+    feedback = "implicit"
+    """What the values are to this model: ``"implicit"`` preferences, or ``"ratings"``."""
     _saved_as: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
@@ -53,12 +55,25 @@ class Recommender(ABC):
         _REGISTRY[cls._saved_as] = cls
 
     @abstractmethod
-    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+    def _learn(self, histories: Any, backend: Backend, /) -> tuple[Parameters, History]:
         """Train, without changing ``self``. A large parameter may stay on the device."""
 
     @abstractmethod
-    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+    def _scorer(self, parameters: Parameters, histories: Any, backend: Backend, /) -> Scorer:
         """Return the scorer of what ``_learn`` gave, here or on another machine."""
+
+    def _log_to_keep(self, data: Interactions) -> Interactions:
+        """Return the one log that training, serving and the model file work from."""
+        return data.including_seen()
+
+    def _histories(self, log: Interactions) -> Any:
+        """Return what ``_learn`` and ``_scorer`` get of the log."""
+        return Histories(log.matrix())
+
+    def _server(self, fitted: Fitted, histories: Any, backend: Backend) -> Server:
+        return Server(
+            fitted.data, histories, self._scorer(fitted.parameters, histories, backend), backend
+        )
 
     def check_settings(self) -> None:
         """Raise ``SettingError`` if a setting is impossible. ``fit`` does this first."""
@@ -96,15 +111,9 @@ class Recommender(ABC):
         """
         self.check_settings()
         backend = get_backend(self.backend, self.device, self.threads)
-        log = replace(as_interactions(data).including_seen(), source=None)
-        histories = Histories(log.matrix())
-        if not histories.preferences.nnz:
-            cause = (
-                "no user and item pair has values that sum to more than 0"
-                if len(log)
-                else "it is empty"
-            )
-            raise DataError(f"There is nothing to learn from this data: {cause}.")
+        log = replace(self._log_to_keep(as_interactions(data)), source=None)
+        histories = self._histories(log)
+        histories.require_evidence()
         # NumPy's narrow and unsigned integers would overflow in arithmetic on sizes.
         plain = {
             name: one.item() if isinstance(one, np.generic) else one
@@ -116,17 +125,16 @@ class Recommender(ABC):
         self._adopt(Fitted(self._saved_as, settings, parameters, history, log), histories, backend)
         return self
 
-    def _adopt(self, fitted: Fitted, histories: Histories, backend: Backend) -> None:
+    def _adopt(self, fitted: Fitted, histories: Any, backend: Backend) -> None:
         for array in fitted.parameters.values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False  # The scorer may keep a copy, which edits would miss.
         # A copy with the fit's settings, so that changing them later cannot affect fold-in.
-        scorer = replace(self, **fitted.settings)._scorer(fitted.parameters, histories, backend)
-        self._state = (fitted, Server(fitted.data, histories, scorer, backend))
+        self._state = (fitted, replace(self, **fitted.settings)._server(fitted, histories, backend))
 
     def _restore(self, fitted: Fitted) -> Self:
         backend = get_backend(self.backend, self.device, self.threads)
-        self._adopt(fitted, Histories(fitted.data.matrix()), backend)
+        self._adopt(fitted, replace(self, **fitted.settings)._histories(fitted.data), backend)
         return self
 
     def __getstate__(self) -> tuple[dict[str, Any], Fitted | None]:
@@ -234,12 +242,17 @@ class Recommender(ABC):
     def predict(
         self, users: Ids, items: Ids, times: Any = None, *, unknown: str = "error"
     ) -> Floats:
-        """Return the score of each pair, as ``recommend`` gives it.
+        """Return the score of each pair, as ``recommend`` gives it, but clip a rating.
 
-        ``times`` concerns only models that know of time. With ``unknown="fallback"``, an unknown
-        user gets the item's popularity, and an unknown item 0.
+        Args:
+            users: One id, or one for each pair.
+            items: The same.
+            times: For a model that knows of time: one, or one for each pair, in any form that a
+                time column may have. By default, after the last rating of the training data.
+            unknown: With ``"fallback"``, an unknown user gets the item's popularity, and an
+                unknown item 0. Either gets a rating of the mean plus the other's bias.
         """
-        return self.server_.score(users, items, unknown)
+        return self.server_.score(users, items, times, unknown)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, whole or not at all. It contains the users' histories."""

@@ -62,8 +62,7 @@ class EASE(Recommender):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self.regularization != "auto":
-            check_number("regularization", self.regularization, 0, 1e30, strict=True)
+        check_number("regularization", self.regularization, 0, 1e30, strict=True, or_auto=True)
         if self.neighbors is not None:
             check_integer("neighbors", self.neighbors)
         check_choice("weighted", self.weighted, [False, True])
@@ -79,9 +78,8 @@ class EASE(Recommender):
         return float(self._require_fit()[0].parameters["regularization"][0])
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        matrix = amounts(histories.preferences, self.weighted)
-        ridge = self._regularization(matrix)
-        weights = self._solve_accurately(matrix, ridge, backend)
+        ridge = self._regularization(amounts(histories.preferences, self.weighted))
+        weights = self._solve_accurately(histories.preferences, ridge, backend)
         kept = (
             {"weights": weights}
             if self.neighbors is None
@@ -101,16 +99,18 @@ class EASE(Recommender):
         sizes = (np.count_nonzero(np.diff(matrix.indptr)), matrix.shape[1])
         return 2 * sum(math.sqrt(total / size) for size in sizes) ** 2
 
-    def _solve_accurately(self, matrix: sparse.csr_array, ridge: float, backend: Backend) -> Array:
+    def _solve_accurately(
+        self, preferences: sparse.csr_array, ridge: float, backend: Backend
+    ) -> Array:
         """Return ``B`` in float32, by the cheapest way that rounding does not spoil."""
-        by_users = matrix.shape[0] < matrix.shape[1]
+        by_users = preferences.shape[0] < preferences.shape[1]
         with suppress(_InaccurateError):
-            return self._solve(matrix, ridge, by_users, backend)
+            return self._solve(amounts(preferences, self.weighted), ridge, by_users, backend)
         for side in dict.fromkeys([by_users, False]):
             with suppress(_InaccurateError), backend.allowing_float64():
-                return self._solve(matrix.astype(np.float64), ridge, side, backend).astype(
-                    np.float32
-                )
+                return self._solve(
+                    amounts(preferences, self.weighted, np.float64), ridge, side, backend
+                ).astype(np.float32)
         raise SettingError(f"regularization={ridge:g} is too small for this data. Raise it.")
 
     def _solve(

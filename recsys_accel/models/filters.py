@@ -10,7 +10,6 @@ from recsys_accel.backends.problems import Integers, Lists, Mask
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
-from recsys_accel.models.histories import lists_of
 
 ItemFilter: TypeAlias = Ids | Interactions | None
 """Item ids for everyone, or ``Interactions`` that list items for each user."""
@@ -91,4 +90,4 @@ def _lists_for(users: NDArray[Any], items: IdIndex, log: Interactions) -> Lists:
         raise SettingError(
             "A basket has no user, so give its candidates and exclusions as item ids."
         )
-    return lists_of(log.onto(items).matrix()).take(log.users.match(users))
+    return Lists.of(log.onto(items).matrix()).take(log.users.match(users))

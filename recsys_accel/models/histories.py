@@ -6,16 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from recsys_accel.backends.problems import Lists
+from recsys_accel.backends.problems import Integers, Lists
 from recsys_accel.errors import DataError
 
 _LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
-
-
-def lists_of(matrix: sparse.csr_array) -> Lists:
-    """Return the columns of each row, then one empty list, which is the row of ``ABSENT``."""
-    starts = matrix.indptr.astype(np.int64)
-    return Lists(starts, np.append(starts[1:], starts[-1]), matrix.indices)
 
 
 class Histories:
@@ -27,7 +21,7 @@ class Histories:
     @cached_property
     def seen(self) -> Lists:
         """Each user's seen items."""
-        return lists_of(self.sums)
+        return Lists.of(self.sums)
 
     @cached_property
     def preferences(self) -> sparse.csr_array:
@@ -40,9 +34,23 @@ class Histories:
         return liked
 
     @cached_property
-    def has_preferences(self) -> NDArray[np.bool_]:
+    def informative(self) -> NDArray[np.bool_]:
         """For each user, and last for ``ABSENT``, whether there is any preference."""
         return np.append(np.diff(self.preferences.indptr) > 0, False)
+
+    def evidence(self, rows: Integers) -> sparse.csr_array:
+        """Return the preferences of some users."""
+        return self.preferences if len(rows) == self.sums.shape[0] == 1 else self.preferences[rows]
+
+    def require_evidence(self) -> None:
+        """Raise unless a model can learn from these."""
+        if not self.preferences.nnz:
+            cause = (
+                "no user and item pair has values that sum to more than 0"
+                if self.sums.nnz
+                else "it is empty"
+            )
+            raise DataError(f"There is nothing to learn from this data: {cause}.")
 
     def popularity(self) -> NDArray[np.float32]:
         """Count the users who prefer each item."""

@@ -68,8 +68,7 @@ class ImplicitALS(FactorModel):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self.regularization != "auto":
-            check_number("regularization", self.regularization, 0, 1e20)
+        check_number("regularization", self.regularization, 0, 1e20, or_auto=True)
         check_number("alpha", self.alpha, 0)
         check_choice("confidence", self.confidence, ["log", "linear"])
         check_number("frequency_scaling", self.frequency_scaling, 0, 1)

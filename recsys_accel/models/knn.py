@@ -2,119 +2,120 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Denominator, Lists
+from recsys_accel.backends.problems import Integers
 from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
-from recsys_accel.models.base import Recommender
+from recsys_accel.data.ids import Ids
+from recsys_accel.errors import SettingError
 from recsys_accel.models.histories import Histories, amounts
 from recsys_accel.models.memory import require_memory
 from recsys_accel.models.progress import History, counting_rows
-from recsys_accel.models.scorers import Scorer, WeightsScorer, sparse_of
+from recsys_accel.models.ratings.centers import Center, fit_center
+from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.ratings.neighbors import VoteScorer
+from recsys_accel.models.ratings.serving import RatingServer
+from recsys_accel.models.ratings.table import Ratings
+from recsys_accel.models.scorers import Scorer, WeightsScorer
+from recsys_accel.models.similarity import Likeness, Space
 from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
 
-_K1, _B = 1.2, 0.75  # BM25's usual saturation, and its weight of a row's length.
 _BLOCK_ROWS = 8192
-
-
-class _Space:
-    """Rows, among which the nearest to any other row can be found. They come as CSR or CSC."""
-
-    def __init__(self, model: "_Neighbors", given: Any, backend: Backend) -> None:
-        self._model, self._backend, rows = model, backend, given.tocsr()
-        if model.similarity == "bm25":
-            counts = np.bincount(rows.indices, minlength=rows.shape[1])
-            rarity = np.log1p((rows.shape[0] - counts + 0.5) / (counts + 0.5))
-            # Weights of about 1 keep `shrinkage` in the units that it has for the cosine.
-            self._rarity = rarity / np.average(rarity, weights=counts)
-            self._mean_length = rows.sum(dtype=np.float64) / rows.shape[0]
-        self.rows = self.weigh(rows)
-        self._squares = _squared_norms(self.rows)
-        self._columns = backend.prepare_weights(
-            (given if self.rows is rows else self.rows).T.tocsr()
-        )
-
-    def weigh(self, rows: sparse.csr_array) -> sparse.csr_array:
-        """Return rows as the similarity compares them."""
-        if self._model.similarity != "bm25":
-            return rows
-        damping = _K1 * (1 - _B + _B * rows.sum(axis=1) / self._mean_length)
-        damping = np.repeat(damping, np.diff(rows.indptr))
-        # The norms already allow for a row's length, so here a single event always weighs 1.
-        values = (1 + damping) * rows.data / (rows.data + damping)
-        values = (values * self._rarity[rows.indices]).astype(np.float32)
-        return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
-
-    def nearest(self, rows: sparse.csr_array, first: int | None) -> sparse.csr_array:
-        """Return weighed rows' similarities to their neighbours.
-
-        If they are the space's own, from row ``first`` on, none is its own neighbour.
-        """
-        model, count, size = self._model, rows.shape[0], len(self._squares)
-        places = np.arange(count)
-        own = Lists(places, places + (first is not None), places + (first or 0))
-        squares, shrinkage = _squared_norms(rows), np.float32(model.shrinkage)
-        if model.similarity == "jaccard":
-            by = Denominator(
-                0 * squares, 0 * self._squares, squares + shrinkage, self._squares, 1.0
-            )
-        else:
-            by = Denominator(
-                np.sqrt(squares),
-                np.sqrt(self._squares),
-                0 * squares + shrinkage,
-                0 * self._squares,
-                0.0,
-            )
-        best = self._backend.top_k_weighted(
-            self._columns, rows, min(int(model.neighbors), size), own, None, by
-        )
-        if model.normalize:
-            totals = best.scores.clip(0).sum(axis=1, keepdims=True)
-            np.divide(best.scores, totals, out=best.scores, where=totals > 0)
-        return sparse_of(best, size)
-
-
-def _squared_norms(rows: sparse.csr_array) -> Any:
-    return sparse.csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape).sum(axis=1)
+_SIMILARITIES = {"implicit": ["cosine", "jaccard", "bm25"], "ratings": ["cosine", "pearson"]}
 
 
 @dataclass(eq=False, repr=False)
-class _Neighbors(Recommender):
+class _Neighbors(RatingModel):
     neighbors: int = 100
     similarity: str = "cosine"
     shrinkage: float = 20.0
     normalize: bool = True
     weighted: bool = False
+    feedback: str = "implicit"
+    center: str = "baseline"
+    amplification: float = 2.0
+    damping: float = 0.2
+
+    _of_items: ClassVar[bool]
 
     def check_settings(self) -> None:
         super().check_settings()
         check_integer("neighbors", self.neighbors)
-        check_choice("similarity", self.similarity, ["cosine", "jaccard", "bm25"])
+        check_choice("feedback", self.feedback, _SIMILARITIES)
+        check_choice(
+            f"With feedback={self.feedback!r}, similarity",
+            self.similarity,
+            _SIMILARITIES[self.feedback],
+        )
         check_number("shrinkage", self.shrinkage, 0, 1e20)
         check_choice("normalize", self.normalize, [True, False])
         check_choice("weighted", self.weighted, [False, True])
+        check_choice("center", self.center, ["baseline", "mean"])
+        check_number("amplification", self.amplification, 0, 5)
+        check_number("damping", self.damping, 0, 1000)
+        self._refuse_unused(
+            normalize="implicit",
+            weighted="implicit",
+            center="ratings",
+            amplification="ratings",
+            damping="ratings",
+        )
 
     @property
     def similarities_(self) -> sparse.csr_array:
         """A row for each item or user, in the order of the ids, with its neighbours' weights."""
         return unpack_sparse(self.parameters_)
 
-    def _link(self, rows: Any, backend: Backend) -> tuple[Parameters, History]:
+    def support(self, users: Ids, items: Ids, *, unknown: str = "error") -> Integers:
+        """Count the neighbours behind each predicted rating. Where none is, it is the centre."""
+        server = self.server_
+        if not isinstance(server, RatingServer):
+            raise SettingError("support needs a model that was fitted with feedback='ratings'.")
+        return server.support(server.known_users([]), *server.find_pairs(users, items, unknown))
+
+    def _likeness(self) -> Likeness:
+        normalize = self.normalize and self.feedback == "implicit"
+        return Likeness(self.neighbors, self.similarity, self.shrinkage, normalize)
+
+    def _learn(
+        self, histories: Histories | Ratings, backend: Backend
+    ) -> tuple[Parameters, History]:
+        if isinstance(histories, Ratings):
+            mean = "item-mean" if self._of_items else "user-mean"
+            parameters = fit_center(histories, mean if self.center == "mean" else "baseline")
+            rows = _residuals(histories, Center.of(parameters, histories))
+        else:
+            parameters, rows = {}, amounts(histories.preferences, self.weighted)
+        return parameters | self._link(rows.T if self._of_items else rows, backend), {}
+
+    def _amplified(self, similarities: sparse.csr_array) -> sparse.csr_array:
+        weights = similarities.data ** np.float32(self.amplification)
+        return sparse.csr_array(
+            (weights, similarities.indices, similarities.indptr), similarities.shape
+        )
+
+    def _prior_weight(self) -> float:
+        return float(self.damping) ** self.amplification if self.damping else 0.0
+
+    def _link(self, rows: Any, backend: Backend) -> Parameters:
         name, count = type(self).__name__, rows.shape[0]
         kept = count * min(self.neighbors, count)
         require_memory(backend, 16 * kept, f"{name} with {kept:,} weights", "Lower neighbors.")
-        space, blocks = _Space(self, rows, backend), []
+        space, blocks = Space(self._likeness(), rows, backend), []
         with counting_rows(name, count, self.progress) as advance:
             for some in spans(count, _BLOCK_ROWS):
                 blocks.append(space.nearest(space.rows[some], some.start))
                 advance(some.stop - some.start)
-        return pack_sparse(sparse.vstack(blocks, format="csr")), {}
+        return pack_sparse(sparse.vstack(blocks, format="csr"))
+
+
+def _residuals(ratings: Ratings, center: Center) -> sparse.csr_array:
+    return ratings.holding(center.residuals(ratings, center.users))
 
 
 @dataclass(eq=False, repr=False)
@@ -123,16 +124,28 @@ class ItemKNN(_Neighbors):
 
     Items are compared as vectors ``a`` and ``b`` over the users. Only positive similarities count.
 
+    With ``feedback="ratings"``, the vectors hold what a centre leaves of the ratings, in standard
+    deviations. A prediction is the centre plus a weighted mean of those residuals, over the item's
+    neighbours that the user has rated.
+
     Args:
         neighbors: How many to keep for each item.
         similarity: ``"cosine"``, ``a @ b / (|a| * |b| + shrinkage)``; ``"jaccard"``,
             ``a @ b / (|a|**2 + |b|**2 - a @ b + shrinkage)``; or ``"bm25"``, the cosine after
-            BM25's weighting, under which a user with few items counts for more.
+            BM25's weighting, under which a user with few items counts for more. For ratings,
+            ``"cosine"`` or ``"pearson"``: the cosine over only the ``n`` users who rated both,
+            times ``(n - 1) / (n - 1 + shrinkage)``.
         shrinkage: Lowers the similarities that rest on few users.
         normalize: Whether each item's weights are scaled to sum to one.
         weighted: Whether the vectors hold summed values, rather than ones.
+        feedback: ``"implicit"``, to which ``normalize`` and ``weighted`` belong, or ``"ratings"``,
+            to which the rest do.
+        center: ``"baseline"``, or each item's ``"mean"``.
+        amplification: A neighbour's weight is its similarity to this power.
+        damping: The similarity of one more neighbour, who always votes for the centre.
 
     References:
+        Koren, Factor in the Neighbors, 2010, for ratings.
         Deshpande and Karypis, Item-Based Top-N Recommendation Algorithms, 2004.
 
     >>> orders = {"user": [1, 1, 2, 3], "item": ["tea", "jam", "tea", "oat"]}
@@ -140,10 +153,18 @@ class ItemKNN(_Neighbors):
     ['jam']
     """
 
-    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        return self._link(amounts(histories.preferences, self.weighted).T, backend)
+    _of_items = True
 
-    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+    def _scorer(
+        self, parameters: Parameters, histories: Histories | Ratings, backend: Backend
+    ) -> Scorer:
+        if isinstance(histories, Ratings):
+            center = Center.of(parameters, histories)
+            sides = (
+                _residuals(histories, center),
+                self._amplified(unpack_sparse(parameters)).T.tocsr(),
+            )
+            return VoteScorer(backend, center, sides, None, self._prior_weight())
         rows = partial(amounts, weighted=self.weighted)
         return WeightsScorer(backend, rows(histories.preferences), unpack_sparse(parameters), rows)
 
@@ -159,14 +180,29 @@ class UserKNN(_Neighbors):
     ['jam']
     """
 
-    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        return self._link(amounts(histories.preferences, self.weighted), backend)
+    _of_items = False
 
-    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
+    def _scorer(
+        self, parameters: Parameters, histories: Histories | Ratings, backend: Backend
+    ) -> Scorer:
+        similarities = unpack_sparse(parameters)
+        space = cache(lambda: Space(self._likeness(), votes, backend))
+
+        def nearest(rows: sparse.csr_array) -> sparse.csr_array:
+            return space().nearest(space().weigh(rows), None)
+
+        if isinstance(histories, Ratings):
+            center = Center.of(parameters, histories)
+            votes = _residuals(histories, center)
+            sides = self._amplified(similarities), votes
+            return VoteScorer(
+                backend,
+                center,
+                sides,
+                lambda new: self._amplified(nearest(new)),
+                self._prior_weight(),
+            )
         votes = amounts(histories.preferences, self.weighted)
-        space = cache(lambda: _Space(self, votes, backend))
-
-        def fold_in(preferences: sparse.csr_array) -> sparse.csr_array:
-            return space().nearest(space().weigh(amounts(preferences, self.weighted)), None)
-
-        return WeightsScorer(backend, unpack_sparse(parameters), votes, fold_in)
+        return WeightsScorer(
+            backend, similarities, votes, lambda new: nearest(amounts(new, self.weighted))
+        )

@@ -10,8 +10,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK
-from recsys_accel.backends.spans import even_spans
-from recsys_accel.models.histories import lists_of
+from recsys_accel.backends.spans import even_spans, spans
 
 _PAIR_TERMS = 1 << 20
 _PAIR_FLOATS = 1 << 17  # Gathered at once to score pairs; they stay in the cache.
@@ -25,8 +24,8 @@ class Scorer(ABC):
         """Return the queries of training users, by position."""
 
     @abstractmethod
-    def fold_in(self, preferences: sparse.csr_array) -> Any:
-        """Return the queries of new users, from a matrix of those users by the model's items."""
+    def fold_in(self, evidence: Any) -> Any:
+        """Return the queries of new users, from their matrix of preferences or ``Ratings``."""
 
     @abstractmethod
     def top_k(self, queries: Any, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
@@ -34,7 +33,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def pairs(self, queries: Any, rows: Integers, items: Integers) -> Floats:
-        """Score query ``rows[n]`` with item ``items[n]``, for each ``n``."""
+        """Score query ``rows[n]`` with item ``items[n]``, for each ``n``. The rows ascend."""
 
 
 class ProductScorer(Scorer):
@@ -45,7 +44,7 @@ class ProductScorer(Scorer):
         backend: Backend,
         users: Floats,
         items: Floats,
-        fold_in: Callable[[sparse.csr_array], Floats],
+        fold_in: Callable[[Any], Floats],
     ) -> None:
         self._backend, self._users, self._items, self._fold_in = backend, users, items, fold_in
 
@@ -56,19 +55,22 @@ class ProductScorer(Scorer):
     def known(self, users: Integers) -> Floats:
         return self._users[users]
 
-    def fold_in(self, preferences: sparse.csr_array) -> Floats:
-        return self._fold_in(preferences)
+    def fold_in(self, evidence: Any) -> Floats:
+        return self._fold_in(evidence)
 
     def top_k(self, queries: Floats, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
         return self._backend.top_k(self._prepared, queries, k, excluded, allowed)
 
     def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
-        scores = np.empty(len(rows), np.float32)
-        step = max(1, _PAIR_FLOATS // queries.shape[1])
-        for first in range(0, len(rows), step):
-            some = slice(first, first + step)
-            np.einsum("nk,nk->n", queries[rows[some]], self._items[items[some]], out=scores[some])
-        return scores
+        return pair_products(queries, self._items, rows, items)
+
+
+def pair_products(left: Floats, right: Floats, rows: Integers, columns: Integers) -> Floats:
+    """Return ``left[rows[n]] @ right[columns[n]]``, for each ``n``."""
+    products = np.empty(len(rows), np.float32)
+    for some in spans(len(rows), max(1, _PAIR_FLOATS // left.shape[1])):
+        np.einsum("nk,nk->n", left[rows[some]], right[columns[some]], out=products[some])
+    return products
 
 
 def popularity_scorer(backend: Backend, popularity: Floats, users: int) -> Scorer:
@@ -100,8 +102,8 @@ class WeightsScorer(Scorer):
     def known(self, users: Integers) -> sparse.csr_array:
         return self._users[users]
 
-    def fold_in(self, preferences: sparse.csr_array) -> sparse.csr_array:
-        return self._fold_in(preferences)
+    def fold_in(self, evidence: sparse.csr_array) -> sparse.csr_array:
+        return self._fold_in(evidence)
 
     def top_k(
         self, queries: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None
@@ -109,7 +111,7 @@ class WeightsScorer(Scorer):
         return self._backend.top_k_weighted(self._prepared, queries, k, excluded, allowed)
 
     def pairs(self, queries: sparse.csr_array, rows: Integers, items: Integers) -> Floats:
-        scores, lists = np.empty(len(rows), np.float32), lists_of(queries).take(rows)
+        scores, lists = np.empty(len(rows), np.float32), Lists.of(queries).take(rows)
         for first, last in even_spans((lists.stops - lists.starts).cumsum(), _PAIR_TERMS):
             pair, positions = lists.take(slice(first, last)).positions()
             terms = queries.data[positions] * self._look_up(
@@ -123,8 +125,7 @@ class WeightsScorer(Scorer):
             return 0
         if sparse.issparse(self._weights):
             return self._weights[rows, columns]
-        device = self._backend.to_device
-        return self._backend.to_host(self._weights[device(rows), device(columns)])
+        return self._backend.entries(self._weights, rows, columns)
 
 
 def sparse_of(lists: TopK, width: int) -> sparse.csr_array:

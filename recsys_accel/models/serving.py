@@ -1,7 +1,7 @@
 """Answering requests with a fitted model: ids, filters, fall-backs and blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,8 @@ class Audience:
     ids: NDArray[Any]
     rows: Integers
     """Each one's row in ``histories``, or ``ABSENT``."""
-    histories: Histories
+    histories: Any
+    """``Histories`` or ``Ratings``."""
     trained: bool
     """Whether ``histories`` are the model's own, rather than ones to fold in."""
 
@@ -42,7 +43,8 @@ class Audience:
 
     def seen(self) -> Lists:
         """Return each user's seen items."""
-        return self.histories.seen.take(self.rows)
+        seen: Lists = self.histories.seen
+        return seen.take(self.rows)
 
 
 class Server:
@@ -52,7 +54,7 @@ class Server:
     """
 
     def __init__(
-        self, data: Interactions, histories: Histories, scorer: Scorer, backend: Backend
+        self, data: Interactions, histories: Any, scorer: Scorer, backend: Backend
     ) -> None:
         self.data, self._histories, self._scorer, self.backend = data, histories, scorer, backend
 
@@ -66,26 +68,29 @@ class Server:
         index = self.data.users
         if users is None:
             return Audience(index.ids, np.arange(len(index)), self._histories, trained=True)
-        rows = index.find(users := as_list(users), required=unknown == "error")
+        users = users if isinstance(users, np.ndarray) else as_list(users)
+        rows = index.find(users, required=unknown == "error")
         ids = index.ids[rows]
         if unknown == "fallback" and (rows == ABSENT).any():
-            ids = np.array(users, dtype=object)
+            ids = np.array(as_list(users), dtype=object)
         return Audience(ids, rows, self._histories, trained=True)
 
     def new_users(self, history: Any) -> Audience:
         """Take users to fold in from a log, or one nameless user from a basket of item ids."""
         items = self.data.items
-        if is_log(history):
-            log = as_interactions(history).onto(items).including_seen()
+        if logged := is_log(history):
+            log = as_interactions(history).onto(items)
         else:
             found = items.find(history)
             codes = np.sort(found[found != ABSENT]).astype(np.int32)
             log = Interactions(
                 IdIndex(np.array([None]), "user"), items, np.zeros_like(codes), codes
             )
-        return Audience(
-            log.user_ids, np.arange(len(log.users)), Histories(log.matrix()), trained=False
-        )
+        histories = self._histories_of(log, basket=not logged)
+        return Audience(log.user_ids, np.arange(len(log.users)), histories, trained=False)
+
+    def _histories_of(self, log: Interactions, basket: bool) -> Any:
+        return Histories(log.including_seen().matrix())
 
     def rank(
         self,
@@ -126,28 +131,47 @@ class Server:
             best.items[places], best.scores[places] = found
         return best
 
-    def score(self, users: Ids, items: Ids, unknown: str) -> Floats:
-        """Score pairs. One user, or one item, goes with every one of the other side."""
-        rows = self.known_users(users, unknown).rows
+    def score(self, users: Ids, items: Ids, times: Any, unknown: str) -> Floats:
+        """Score pairs. Only a model of ratings can know of times."""
+        return self._scores_at(self.known_users([]), *self.find_pairs(users, items, unknown))
+
+    def find_pairs(self, users: Ids, items: Ids, unknown: str) -> tuple[Integers, Integers]:
+        """Look pairs up. One user, or one item, goes with every one of the other side."""
+        check_choice("unknown", unknown, ["error", "fallback"])
+        rows = self.data.users.find(users, required=unknown == "error")
         codes = self.data.items.find(items, required=unknown == "error")
         if len(rows) != len(codes) and 1 not in (len(rows), len(codes)):
             raise SettingError(
                 f"Pairs need as many users as items, not {len(rows):,} and {len(codes):,}."
             )
         rows, codes = np.broadcast_arrays(rows, codes)
+        return rows, codes
+
+    def _scores_at(self, audience: Audience, rows: Integers, codes: Integers) -> Floats:
+        """Score rows of the audience's histories with items. An absent item scores 0."""
         scores = np.zeros(len(rows), np.float32)
-        pairs = np.flatnonzero(codes != ABSENT)
-        audience = Audience(pairs, rows[pairs], self._histories, trained=True)
-        for scorer, queries, places in self._queries(audience, _BLOCK_USERS):
-            scores[pairs[places]] = scorer.pairs(
-                queries, np.arange(len(places)), codes[pairs[places]]
-            )
+        for scorer, queries, which, pairs in self._pair_queries(audience, rows, codes):
+            scores[pairs] = scorer.pairs(queries, which, codes[pairs])
         return scores
+
+    def _pair_queries(
+        self, audience: Audience, rows: Integers, codes: Integers
+    ) -> Iterator[tuple[Scorer, Any, Integers, Integers]]:
+        """Yield blocks of pairs: the scorer, a query a user, each pair's query, and the pairs."""
+        pairs = np.flatnonzero(codes != ABSENT)
+        pairs = pairs[np.argsort(rows[pairs])]
+        edges = np.flatnonzero(np.diff(rows[pairs], prepend=ABSENT - 1, append=ABSENT - 1))
+        users, lists = rows[pairs[edges[:-1]]], Lists(edges[:-1], edges[1:], pairs)
+        for scorer, queries, places in self._queries(
+            replace(audience, ids=users, rows=users), _BLOCK_USERS
+        ):
+            which, positions = lists.take(places).positions()
+            yield scorer, queries, which, pairs[positions]
 
     def _queries(self, audience: Audience, block: int) -> Iterator[tuple[Scorer, Any, Integers]]:
         """Yield blocks of the audience: their scorer, their queries and their places."""
         for first in range(0, len(audience.rows), block):
-            personal = audience.histories.has_preferences[audience.rows[first : first + block]]
+            personal = audience.histories.informative[audience.rows[first : first + block]]
             places = personal.nonzero()[0] + first
             if len(places) < len(personal):
                 others = np.flatnonzero(~personal) + first
@@ -155,10 +179,8 @@ class Server:
             if len(places) and audience.trained:
                 yield self._scorer, self._scorer.known(audience.rows[places]), places
             elif len(places):
-                preferences = audience.histories.preferences
-                if len(audience.rows) > 1 or preferences.shape[0] > 1:
-                    preferences = preferences[audience.rows[places]]
-                yield self._scorer, self._scorer.fold_in(preferences), places
+                evidence = audience.histories.evidence(audience.rows[places])
+                yield self._scorer, self._scorer.fold_in(evidence), places
 
 
 def _best_pairs(rows: Integers, items: Integers, scores: Floats, users: int, k: int) -> TopK:

@@ -13,6 +13,10 @@ from recsys_accel.checks import check_choice
 from recsys_accel.models.factor_model import FactorModel, host_factors, random_vectors
 from recsys_accel.models.histories import Histories, amounts
 from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.ratings.centers import KINDS, Center, fit_center
+from recsys_accel.models.ratings.factors import CenteredScorer
+from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.ratings.table import Doubles, Ratings
 from recsys_accel.models.scorers import ProductScorer, Scorer
 from recsys_accel.models.storage import Parameters
 
@@ -21,7 +25,7 @@ _SMALL = 256  # A matrix with no more rows or columns is decomposed whole, and s
 
 
 @dataclass(eq=False, repr=False)
-class TruncatedSVD(FactorModel):
+class TruncatedSVD(FactorModel, RatingModel):
     """The best approximation of the preference matrix of rank ``factors``: ``U @ S @ V.T``.
 
     ``user_factors_`` is ``U @ S`` and ``item_factors_`` is ``V``. The matrix is never made dense:
@@ -29,11 +33,17 @@ class TruncatedSVD(FactorModel):
     If the singular values span too wide a range for float32, the CPU does the work again in
     float64. Components beyond the matrix's rank are zero.
 
+    With ``feedback="ratings"``, missing ratings are imputed, and the imputation is subtracted from
+    the whole matrix, which leaves a sparse one to decompose. A prediction adds it again.
+
     Args:
         factors: The rank.
         epochs: Multiplications by the matrix and its transpose. The leading components settle
             first; more epochs make the last ones exact too.
-        weighted: Whether the matrix holds summed values, rather than ones.
+        weighted: Whether the matrix holds summed values, rather than ones. Not for ratings.
+        feedback: ``"implicit"`` or ``"ratings"``.
+        imputation: ``"baseline"``, ``"zero"``, ``"global-mean"``, ``"user-mean"`` or
+            ``"item-mean"``.
 
     References:
         Cremonesi, Koren and Turrin, Performance of Recommender Algorithms on Top-N
@@ -47,20 +57,42 @@ class TruncatedSVD(FactorModel):
     factors: int = 16
     epochs: int = 6
     weighted: bool = False
+    feedback: str = "implicit"
+    imputation: str = "baseline"
 
     def check_settings(self) -> None:
         super().check_settings()
         check_choice("weighted", self.weighted, [False, True])
+        check_choice("feedback", self.feedback, ["implicit", "ratings"])
+        check_choice("imputation", self.imputation, KINDS)
+        self._refuse_unused(weighted="implicit", imputation="ratings")
 
     @property
     def singular_values_(self) -> Floats:
         """The diagonal of ``S``, largest first."""
         return self.parameters_["singular_values"]
 
-    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        matrix = amounts(histories.preferences, self.weighted)
-        scale = matrix.data.max()  # An epoch takes the values to their fourth power.
+    def _learn(
+        self, histories: Histories | Ratings, backend: Backend
+    ) -> tuple[Parameters, History]:
+        if not isinstance(histories, Ratings):
+            return self._decompose(amounts(histories.preferences, self.weighted), 1.0, backend)
+        imputed = fit_center(histories, self.imputation)
+        center = Center.of(imputed, histories)
+        residuals = histories.holding(center.residuals(histories, center.users))
+        parameters, history = self._decompose(residuals, center.scale.spread, backend)
+        return imputed | parameters, history
+
+    def _decompose(
+        self, matrix: sparse.csr_array, unit: float, backend: Backend
+    ) -> tuple[Parameters, History]:
+        """Decompose ``unit`` times the matrix, whose values this changes."""
+        scale = float(np.abs(matrix.data).max())  # An epoch takes the values to their fourth power.
+        if not scale:
+            users, items = (np.zeros((rows, 0)) for rows in matrix.shape)
+            return _padded(users, np.zeros(0), items, self.factors), {}
         matrix.data /= scale
+        scale *= unit
         forward, back = backend.prepare_sparse(matrix), backend.prepare_sparse(matrix.T.tocsr())
         smaller = min(matrix.shape)
         width = (
@@ -78,7 +110,7 @@ class TruncatedSVD(FactorModel):
                     # Centring the unwanted part of the spectrum on zero makes it fade faster.
                     items = backend.sparse_product(back, users) - float(squares[-1] / 2) * items
                     items = _orthonormal(backend, backend.rotate(items, axes), width)
-                log.add(captured=float(squares[: self.factors].sum()) * float(scale) ** 2)
+                log.add(captured=float(squares[: self.factors].sum()) * scale**2)
 
         kept = min(self.factors, width)
         if squares[kept - 1] > _RESOLVED * squares[0]:
@@ -88,25 +120,37 @@ class TruncatedSVD(FactorModel):
             )
         else:
             users, singular, items = _in_float64(matrix, kept, rng)
-        arrays = {
-            "user_factors": users * scale,
-            "item_factors": items,
-            "singular_values": singular * scale,
-        }
-        return {name: _widen(array, self.factors) for name, array in arrays.items()}, log.history
+        return _padded(users * scale, singular * scale, items, self.factors), log.history
 
-    def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
-        items = parameters["item_factors"]
+    def _scorer(
+        self, parameters: Parameters, histories: Histories | Ratings, backend: Backend
+    ) -> Scorer:
+        users, items = parameters["user_factors"], parameters["item_factors"]
+        if not isinstance(histories, Ratings):
+            return ProductScorer(
+                backend, users, items, lambda new: amounts(new, self.weighted) @ items
+            )
+        center = Center.of(parameters, histories)
 
-        def fold_in(preferences: sparse.csr_array) -> Floats:
-            return np.asarray(amounts(preferences, self.weighted) @ items)
+        def fold_in(new: Ratings) -> tuple[Floats, Doubles]:
+            terms = center.new_users(new)
+            return new.holding(center.residuals(new, terms)) @ items * center.scale.spread, terms
 
-        return ProductScorer(backend, parameters["user_factors"], items, fold_in)
+        return CenteredScorer(backend, center, (users, items), fold_in)
 
 
-def _widen(array: NDArray[Any], width: int) -> Floats:
-    widths = [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])]
-    return np.pad(array.astype(np.float32, copy=False), widths)
+def _padded(
+    users: NDArray[Any], singular: NDArray[Any], items: NDArray[Any], rank: int
+) -> Parameters:
+    """Name the parts, with components of zero up to ``rank``."""
+    arrays = {"user_factors": users, "item_factors": items, "singular_values": singular}
+    return {
+        name: np.pad(
+            array.astype(np.float32, copy=False),
+            [(0, 0)] * (array.ndim - 1) + [(0, rank - len(singular))],
+        )
+        for name, array in arrays.items()
+    }
 
 
 def _in_float64(

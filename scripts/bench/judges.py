@@ -9,7 +9,7 @@ from scipy import sparse
 import recsys_accel as ra
 from bench.contestants import ALPHA, REGULARIZATION, Factors
 from recsys_accel.backends import Backend
-from recsys_accel.evaluation.metrics import parse_metric
+from recsys_accel.evaluation.metrics import METRICS, Metric
 from recsys_accel.models.histories import Histories
 from recsys_accel.models.scorers import ProductScorer, Scorer
 
@@ -59,5 +59,7 @@ def judge_ranking(test: sparse.csr_array, lists: Any) -> dict[str, float]:
     users = np.arange(len(lists)).repeat(10)
     found = test[users, lists.flatten()].reshape(lists.shape) > 0
     return {
-        "ndcg@10": float(parse_metric("ndcg@10")(found & (lists >= 0), np.diff(test.indptr)).mean())
+        "ndcg@10": float(
+            Metric(METRICS["ndcg"], 10)(found & (lists >= 0), np.diff(test.indptr)).mean()
+        )
     }

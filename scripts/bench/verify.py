@@ -14,7 +14,7 @@ import numpy as np
 import recsys_accel as ra
 from bench.race import Row, timed
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.models.histories import lists_of
+from recsys_accel.backends.problems import Lists
 from tests import reference
 
 TOLERANCE = 1e-4
@@ -59,7 +59,7 @@ def _top_k(backend: Backend, rows: int) -> float:
     users, items = np.rint(_vectors(300)), np.rint(_vectors(rows))
     seen, allowed = reference.random_matrix(300, rows, 0.02), np.arange(rows) % 7 > 0
     found = backend.top_k(
-        backend.prepare_items(items), users, 20, lists_of(seen).take(slice(-1)), allowed
+        backend.prepare_items(items), users, 20, Lists.of(seen).take(slice(-1)), allowed
     )
     right = reference.top_k(users.astype(float) @ items.T, 20, (seen.toarray() == 0) & allowed)
     return float((found.items != right).mean())

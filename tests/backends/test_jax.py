@@ -8,7 +8,7 @@ import pytest
 
 from recsys_accel.backends import get_backend
 from recsys_accel.backends.jax import kernels
-from recsys_accel.models.histories import lists_of
+from recsys_accel.backends.problems import Lists
 from tests import reference
 from tests.conftest import run_python
 
@@ -25,7 +25,7 @@ def assert_full_precision(traced):
 def test_solves_are_scanned_and_in_full_precision(steps):
     problems = reference.random_problems(20, 20, steps, longest=9)
     bucket = get_backend("jax").prepare_rows(problems, 8).parts[0]
-    traced = kernels.solve_bucket.trace(bucket, TABLE, TABLE[0], TABLE, steps)
+    traced = kernels.solve_bucket.trace(bucket, TABLE, TABLE[0], TABLE, steps, None)
     assert "scan" in str(traced.jaxpr)
     assert_full_precision(traced)
 
@@ -39,7 +39,7 @@ def test_requests_of_similar_sizes_share_a_program(caplog):
     backend = get_backend("jax")
     items, seen = (
         backend.prepare_items(np.ones((23, 8), "f4")),
-        lists_of(reference.random_matrix(16, 23, 0.3)),
+        Lists.of(reference.random_matrix(16, 23, 0.3)),
     )
     with jax.log_compiles():
         for users in range(9, 17):

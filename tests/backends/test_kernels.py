@@ -11,7 +11,7 @@ from scipy import sparse
 
 from recsys_accel.backends import get_backend
 from recsys_accel.backends.portable.buckets import bucket_lengths
-from recsys_accel.models.histories import lists_of
+from recsys_accel.backends.problems import Lists
 from tests import reference
 
 
@@ -30,7 +30,6 @@ def solve(engine, problems, fixed, spectrum, start):
     solved, objective = engine.solve_rows(
         prepared, engine.table(fixed), spectrum, engine.table(start)
     )
-    engine.synchronize(solved)
     solved = engine.to_host(solved)
     assert solved.dtype == np.float32
     assert not solved[:, factors:].any()
@@ -38,7 +37,7 @@ def solve(engine, problems, fixed, spectrum, start):
 
 
 def top_k(engine, users, items, k, seen, allowed=None):
-    excluded = lists_of(sparse.csr_array(seen)).take(slice(-1))
+    excluded = Lists.of(sparse.csr_array(seen)).take(slice(-1))
     return engine.top_k(engine.prepare_items(items), users, k, excluded, allowed)
 
 
@@ -165,7 +164,7 @@ def test_top_k_weighted_with_ties_zeros_and_negative_weights(engine, form, k):
     weights = (rng.integers(-2, 3, (60, 333)) * (rng.random((60, 333)) < 0.02)).astype("f4")
     queries = (rng.random((256, 60)) < rng.random((256, 1)) ** 4).astype("f4")
     seen, allowed = rng.random((256, 333)) < 0.2, rng.random(333) < 0.8
-    excluded = lists_of(sparse.csr_array(seen)).take(slice(-1))
+    excluded = Lists.of(sparse.csr_array(seen)).take(slice(-1))
     found = engine.top_k_weighted(
         engine.prepare_weights(form(weights)), sparse.csr_array(queries), k, excluded, allowed
     )

@@ -7,11 +7,21 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from recsys_accel.backends.portable import ratings
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
 from recsys_accel.backends.portable.keys import decode, encode
 from recsys_accel.backends.portable.least_squares import PaddedRows, solve_padded
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, batch_step, gradients
-from recsys_accel.backends.problems import Array, Floats, Integers, PairFigures
+from recsys_accel.backends.portable.ratings import RatingBatches, RatingRules
+from recsys_accel.backends.problems import (
+    Array,
+    Floats,
+    Integers,
+    Observed,
+    PairFigures,
+    Pulls,
+    RatingState,
+)
 
 
 class CupyBackend(ArrayBackend):
@@ -46,9 +56,6 @@ class CupyBackend(ArrayBackend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return self.xp.asnumpy(array)  # type: ignore[no-any-return]
 
-    def synchronize(self, array: Array) -> None:
-        self.xp.cuda.get_current_stream().synchronize()
-
     def product(self, left: Array, right: Array) -> Array:
         return left @ right
 
@@ -60,13 +67,18 @@ class CupyBackend(ArrayBackend):
         ]
 
     def solve_buckets(
-        self, prepared: Buckets, fixed: Array, spectrum: Array, current: Array
+        self,
+        prepared: Buckets,
+        fixed: Array,
+        spectrum: Array,
+        current: Array,
+        observed: Observed | None,
     ) -> tuple[Array, list[Array]]:
         # CuPy's solvers do not report a failure, but it leaves an objective that is not finite.
         table, objectives = self.xp.zeros_like(current), self.xp.zeros_like(current[:, 0])
         for batch in prepared.parts:
             table[batch.rows], objectives[batch.rows] = solve_padded(
-                self.xp, batch, fixed, spectrum, current[batch.rows], prepared.steps
+                self.xp, batch, fixed, spectrum, current[batch.rows], prepared.steps, observed
             )
         return table, [objectives]
 
@@ -110,6 +122,23 @@ class CupyBackend(ArrayBackend):
             )
             figures.append(sums)
         return *tables, PairFigures(*self.to_host(xp.stack(figures)).sum(axis=0, dtype=float))
+
+    def rating_epoch(
+        self,
+        prepared: tuple[RatingBatches, RatingRules],
+        state: RatingState,
+        pulls: Pulls,
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[RatingState, float]:
+        (batches, rules), errors = prepared, []
+        for number in np.random.default_rng(seed).permutation(len(batches.users)).tolist():
+            batch = RatingBatches(*(array[number] for array in batches))
+            state, error = ratings.batch_step(
+                batch, rules, state, pulls, learning_rate, ratings.gradients, self._scatter_add
+            )
+            errors.append(error)
+        return state, float(self.to_host(self.xp.stack(errors)).sum(dtype=np.float64))
 
     def _scatter_add(self, table: Array, rows: Array, amounts: Array) -> Array:
         self.xp.add.at(table, rows, amounts)  # `+=` would apply one of a repeated row's updates.

@@ -13,7 +13,16 @@ from recsys_accel.backends.jax import kernels
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
 from recsys_accel.backends.portable.least_squares import PaddedRows
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan
-from recsys_accel.backends.problems import Array, Floats, Integers, PairFigures
+from recsys_accel.backends.portable.ratings import RatingBatches, RatingRules
+from recsys_accel.backends.problems import (
+    Array,
+    Floats,
+    Integers,
+    Observed,
+    PairFigures,
+    Pulls,
+    RatingState,
+)
 from recsys_accel.backends.threads import run_tasks, usable_cores
 
 _LONGEST_CHUNK = 1 << 16  # Entries of a sparse matrix in one step of a scan.
@@ -72,8 +81,9 @@ class JaxBackend(ArrayBackend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.array(array.block_until_ready())  # A copy: the buffer may be donated later.
 
-    def synchronize(self, array: Array) -> None:
-        array.block_until_ready()
+    def entries(self, matrix: Array, rows: Integers, columns: Integers) -> NDArray[Any]:
+        length = _round_up(len(rows), 4)
+        return super().entries(matrix, _pad(rows, length), _pad(columns, length))[: len(rows)]
 
     def product(self, left: Array, right: Array) -> Array:
         return kernels.product(left, right)
@@ -90,10 +100,17 @@ class JaxBackend(ArrayBackend):
         return [PaddedRows(*map(self.to_device, arrays))]
 
     def solve_buckets(
-        self, prepared: Buckets, fixed: Array, spectrum: Array, current: Array
+        self,
+        prepared: Buckets,
+        fixed: Array,
+        spectrum: Array,
+        current: Array,
+        observed: Observed | None,
     ) -> tuple[Array, list[Array]]:
         def solve(bucket: PaddedRows) -> Any:
-            result = kernels.solve_bucket(bucket, fixed, spectrum, current, prepared.steps)
+            result = kernels.solve_bucket(
+                bucket, fixed, spectrum, current, prepared.steps, observed
+            )
             return jax.block_until_ready(result) if self.device == "cpu" else result  # type: ignore[no-untyped-call]
 
         # XLA compiles a program, and on a CPU runs a scan of small batches, on about one core.
@@ -138,6 +155,18 @@ class JaxBackend(ArrayBackend):
             *prepared, (users, items), learning_rate, seed
         )
         return users, items, PairFigures(*self.to_host(figures).sum(axis=0, dtype=float))
+
+    def rating_epoch(
+        self,
+        prepared: tuple[RatingBatches, RatingRules],
+        state: RatingState,
+        pulls: Pulls,
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[RatingState, float]:
+        order = np.random.default_rng(seed).permutation(len(prepared[0].users)).astype(np.int32)
+        state, errors = kernels.rating_epoch(*prepared, state, pulls, learning_rate, order)
+        return state, float(self.to_host(errors).sum(dtype=np.float64))
 
     def padded_rows(self, count: int) -> int:
         return _round_up(count, 2)

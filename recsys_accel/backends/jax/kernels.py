@@ -5,9 +5,11 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
+from recsys_accel.backends.portable import ratings
 from recsys_accel.backends.portable.least_squares import PaddedRows, solve_padded
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, batch_step, gradients
-from recsys_accel.backends.problems import Array
+from recsys_accel.backends.portable.ratings import RatingBatches, RatingRules
+from recsys_accel.backends.problems import Array, Observed, Pulls, RatingState
 
 
 @jax.jit
@@ -18,13 +20,18 @@ def product(left: Array, right: Array) -> Array:
 
 @partial(jax.jit, static_argnames="steps")
 def solve_bucket(
-    bucket: PaddedRows, fixed: Array, spectrum: Array, current: Array, steps: int | None
+    bucket: PaddedRows,
+    fixed: Array,
+    spectrum: Array,
+    current: Array,
+    steps: int | None,
+    observed: Observed | None,
 ) -> tuple[Array, Array]:
     """Solve ``(batches, batch)`` rows: ``vmap`` within a batch, and a scan over the batches."""
 
     def solve_row(row: PaddedRows) -> tuple[Array, Array]:
         start = current.at[row.rows].get(mode="fill", fill_value=0)
-        return solve_padded(jnp, row, fixed, spectrum, start, steps)
+        return solve_padded(jnp, row, fixed, spectrum, start, steps, observed)
 
     with jax.default_matmul_precision("highest"):
         return jax.lax.map(jax.vmap(solve_row), bucket)  # type: ignore[no-any-return]
@@ -67,6 +74,30 @@ def sparse_product(
     return jax.lax.scan(add, result, tuple(one.reshape(-1, chunk) for one in entries))[0]
 
 
+def _scatter_add(table: Array, rows: Array, amounts: Array) -> Array:
+    return table.at[rows].add(amounts)
+
+
+@partial(jax.jit, donate_argnames="state")
+def rating_epoch(
+    batches: RatingBatches,
+    rules: RatingRules,
+    state: RatingState,
+    pulls: Pulls,
+    learning_rate: float,
+    order: Array,
+) -> tuple[RatingState, Array]:
+    """Scan over the batches in this order, and map the gradients over each one's ratings."""
+
+    def step(state: RatingState, number: Array) -> tuple[RatingState, Array]:
+        batch = RatingBatches(*(array[number] for array in batches))
+        return ratings.batch_step(
+            batch, rules, state, pulls, learning_rate, jax.vmap(ratings.gradients), _scatter_add
+        )
+
+    return jax.lax.scan(step, state, order)
+
+
 @partial(jax.jit, static_argnames="plan", donate_argnames="tables")
 def pairwise_epoch(
     arrays: PairArrays, plan: PairPlan, tables: tuple[Array, Array], learning_rate: float, seed: int
@@ -74,9 +105,6 @@ def pairwise_epoch(
     """Scan over batches, each of which samples its triples and maps the gradients over them."""
     count = len(arrays.users)
     batched_gradients = jax.vmap(partial(gradients, jnp), in_axes=(0, 0, 0, None))
-
-    def scatter_add(table: Array, rows: Array, amounts: Array) -> Array:
-        return table.at[rows].add(amounts)
 
     def step(
         tables: tuple[Array, Array], draw: tuple[Array, Array]
@@ -97,7 +125,7 @@ def pairwise_epoch(
             (entries, lots),
             learning_rate,
             batched_gradients,
-            scatter_add,
+            _scatter_add,
         )
 
     order, shift, batches = jax.random.split(jax.random.key(seed), 3)

@@ -14,10 +14,11 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from recsys_accel.backends.contract import Backend
-from recsys_accel.backends.numpy import pairwise, products, weighted_top_k
+from recsys_accel.backends.numpy import pairwise, products, rating_steps, weighted_top_k
 from recsys_accel.backends.numpy.blas import serial_blas, subtract_product
 from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
+from recsys_accel.backends.numpy.overlaps import CompiledOverlaps
 from recsys_accel.backends.numpy.simd import LANES, lanes_of
 from recsys_accel.backends.numpy.top_k import GROUP, Catalogue, search
 from recsys_accel.backends.portable.inverse import sweep_inverse
@@ -27,8 +28,12 @@ from recsys_accel.backends.problems import (
     Floats,
     Lists,
     Mask,
+    Observed,
     PairFigures,
     PairProblem,
+    Pulls,
+    RatingProblem,
+    RatingState,
     RowProblems,
     TopK,
 )
@@ -77,9 +82,6 @@ class NumpyBackend(Backend):
     def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
-    def synchronize(self, array: NDArray[Any]) -> None:
-        """Do nothing: NumPy's calls return when they are done."""
-
     def zeros(self, shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
         return aligned_zeros(shape, dtype)
 
@@ -127,14 +129,21 @@ class NumpyBackend(Backend):
         return _Rows(arrays, problems.steps, tasks, heavy)
 
     def solve_rows(
-        self, prepared: _Rows, fixed: Floats, spectrum: Floats, current: Floats
+        self,
+        prepared: _Rows,
+        fixed: Floats,
+        spectrum: Floats,
+        current: Floats,
+        observed: Observed | None = None,
     ) -> tuple[Floats, float]:
         width = fixed.shape[1]
-        padded = np.ones(width, np.float32)
+        padded, extras = np.ones(width, np.float32), None
         padded[: len(spectrum)] = spectrum
+        if observed is not None:
+            extras = frozen(observed.offsets, np.float32), self.table(observed.mean_squares[None])
 
         def solve(rows: tuple[int, int]) -> Any:
-            arguments = (prepared.arrays, fixed, padded, current, *rows)
+            arguments = (prepared.arrays, fixed, padded, extras, current, *rows)
             if prepared.steps:
                 return solve_cg(*arguments, int(prepared.steps), lanes_of(width))
             precision = np.float64 if prepared.heavy else np.float32
@@ -202,6 +211,9 @@ class NumpyBackend(Backend):
             prepared, queries, k, excluded, allowed, denominator, self.threads
         )
 
+    def overlaps(self, matrix: sparse.csr_array) -> CompiledOverlaps:
+        return CompiledOverlaps(matrix, self.threads)
+
     def prepare_pairs(self, problem: PairProblem) -> pairwise.Pairs:
         return pairwise.Pairs(problem, self.threads)
 
@@ -214,3 +226,16 @@ class NumpyBackend(Backend):
         seed: int,
     ) -> tuple[Floats, Floats, PairFigures]:
         return users, items, prepared.run_epoch(users, items, learning_rate, seed)
+
+    def prepare_ratings(self, problem: RatingProblem) -> rating_steps.Runs:
+        return rating_steps.Runs(problem, self.threads)
+
+    def rating_epoch(
+        self,
+        prepared: rating_steps.Runs,
+        state: RatingState,
+        pulls: Pulls,
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[RatingState, float]:
+        return state, prepared.run_epoch(state, pulls, learning_rate, seed)

@@ -28,18 +28,27 @@ _TILE = 4  # Rows of a system that are updated at once.
 
 
 @kernel
+def _target(problems: Any, observed: Any, n: int) -> Any:
+    _, indices, weights, targets, _ = problems
+    if observed is None:
+        return targets[n]
+    return targets[n] - weights[n] * observed[0][indices[n]]
+
+
+@kernel
 def solve_cg(
     problems: Any,
     fixed: Any,
     spectrum: Any,
+    observed: Any,
     out: Any,
     first: int,
     last: int,
     steps: int,
     lanes: Any,
 ) -> float:
-    """Take conjugate-gradient steps, preconditioned by the diagonal part of the system."""
-    indptr, indices, weights, targets, ridge = problems
+    """Take conjugate-gradient steps, preconditioned by a guess of the system's diagonal."""
+    indptr, indices, weights, _, ridge = problems
     final = np.uint64(len(indices) - 1)
     objective = 0.0
     for row in range(first, last):
@@ -54,12 +63,19 @@ def solve_cg(
         for n in range(start, stop):
             prefetch(fixed, indices[min(n + _AHEAD, final)], lanes)
             score = total(load(fixed, indices[n], lanes) * x)
-            pull = targets[n] - weights[n] * score
+            target = _target(problems, observed, n)
+            pull = target - weights[n] * score
             forget_loads()
             residual += pull * load(fixed, indices[n], lanes)
-            objective -= score * (targets[n] + pull)
+            objective -= score * (target + pull)
 
-        direction = residual / diagonal
+        guess = diagonal
+        if observed is not None:
+            mass = np.float32(0)
+            for n in range(start, stop):
+                mass += weights[n]
+            guess += mass * load(observed[1], 0, lanes)
+        direction = residual / guess
         size = total(residual * direction)
         for remaining in range(steps - 1, -1, -1):
             if size < TINY:
@@ -80,7 +96,7 @@ def solve_cg(
             objective -= step * size
             if remaining:
                 residual -= step * product
-                scaled = residual / diagonal
+                scaled = residual / guess
                 previous, size = size, total(residual * scaled)
                 direction = scaled + (size / previous) * direction
         store(out, row, x)
@@ -92,6 +108,7 @@ def solve_exact(
     problems: Any,
     fixed: Any,
     spectrum: Any,
+    observed: Any,
     out: Any,
     first: int,
     last: int,
@@ -103,7 +120,7 @@ def solve_exact(
     Its first ``width + 1`` rows take the system and its right side, and the rest a batch of
     gathered vectors, plain and weighted.
     """
-    indptr, indices, weights, targets, ridge = problems
+    indptr, indices, weights, _, ridge = problems
     width, final = len(spectrum), len(indices) - 1
     batch = (len(scratch) - width - 1) // 2
     system, right = scratch[:width], scratch[width]
@@ -122,7 +139,7 @@ def solve_exact(
                 store(plain, n, load(fixed, indices[start + n], lanes))
                 q = load(plain, n, lanes)
                 store(weighted, n, weights[start + n] * q)
-                pulled += targets[start + n] * q
+                pulled += _target(problems, observed, start + n) * q
             store(right, 0, pulled)
             for i in range(0, width, _TILE):
                 _add_product(system, i, weighted, plain, count, 1.0, lanes)

@@ -1,8 +1,4 @@
-"""Top-k of the rows of a sparse matrix times a dense or a sparse one.
-
-A row's candidates are collected as keys in ``found``, cut down to ``k`` by quickselect, and sorted
-by NumPy. For a hundred neighbours that is several times faster than a heap.
-"""
+"""Top-k of the rows of a sparse matrix times a dense or a sparse one."""
 
 from typing import Any, NamedTuple
 
@@ -13,15 +9,15 @@ from scipy import sparse
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import Csr, csr_of, frozen
 from recsys_accel.backends.numpy.products import multiply, prefetch_rows, products_before
-from recsys_accel.backends.numpy.simd import LANES, ONE, load, reaching
-from recsys_accel.backends.portable.keys import WORST, decode
+from recsys_accel.backends.numpy.selection import LOWEST, emit, key_of, mark, rules_of, scan
+from recsys_accel.backends.portable.keys import decode
 from recsys_accel.backends.problems import Denominator, Floats, Lists, Mask, TopK
 from recsys_accel.backends.spans import even_spans
 from recsys_accel.backends.threads import run_tasks
 
 _TASK_PRODUCTS = 1 << 22
 _BLOCK_SCORES = 1 << 21
-_LOWEST, _LEAST_POSITIVE = np.finfo(np.float32).min, np.finfo(np.float32).tiny
+_LEAST_POSITIVE = np.finfo(np.float32).tiny
 
 
 class Weights(NamedTuple):
@@ -51,8 +47,7 @@ def rank(
     """Do the work of ``Backend.top_k_weighted``."""
     count, width, left = queries.shape[0], weights.width, csr_of(queries)
     best = TopK(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
-    is_open = frozen(np.ones(width, dtype=bool) if allowed is None else allowed, bool)
-    rules = (excluded.starts, excluded.stops, frozen(excluded.items, np.int32), is_open)
+    rules = rules_of(excluded, allowed, width)
     if weights.lengths is None:
         tasks = even_spans(np.arange(count), _BLOCK_SCORES // width + 1)
     else:
@@ -79,70 +74,10 @@ def rank(
 
 
 @kernel
-def _key(score: float, item: int) -> Any:
-    """Do what ``keys.encode`` does, for one item."""
-    bits = np.float32(score).view(np.int32)
-    return ((-(bits & 0x7FFFFFFF) - 1 if bits > 0 else bits & 0x7FFFFFFF) << 32) | np.int64(item)
-
-
-@kernel
-def _keep_least(found: Any, count: int, k: int) -> None:
-    """Move the ``k`` least of ``count`` distinct keys to the front, the greatest of them last."""
-    low, high = np.int64(0), np.int64(count - 1)
-    while low < high:
-        a, middle, c = found[low], (low + high) >> 1, found[high]
-        pivot = max(min(a, found[middle]), min(max(a, found[middle]), c))
-        found[low if pivot == a else high if pivot == c else middle] = c
-        edge = np.uint64(low)
-        for at in range(np.uint64(low), np.uint64(high)):  # Without a branch to mispredict.
-            key = found[at]
-            found[at], found[edge] = found[edge], key
-            edge += np.uint64(key < pivot)
-        found[high], found[edge] = found[edge], pivot
-        if np.int64(edge) >= k - 1:
-            high = np.int64(edge) - 1
-        if np.int64(edge) <= k - 1:
-            low = np.int64(edge) + 1
-
-
-@kernel
-def _emit(found: Any, count: int, keys: Any) -> None:
-    if count > len(keys):
-        _keep_least(found, count, len(keys))
-    for place in range(len(keys)):
-        keys[place] = found[place] if place < count else WORST
-
-
-@kernel
-def _mark(scores: Any, rules: Any, user: int, value: float) -> None:
-    for n in range(rules[0][user], rules[1][user]):
-        scores[rules[2][n]] = value
-
-
-@kernel
-def _scan(scores: Any, floor: float, is_open: Any, found: Any, k: int) -> int:
-    """Collect the keys of at least the best ``k`` scores that reach ``floor``, and count them."""
-    count, whole = 0, len(scores) // LANES
-    for piece in range(whole + 1):
-        if piece < whole and not reaching(load(scores, piece, ONE), floor):
-            continue
-        for item in range(
-            np.uint64(piece * LANES), np.uint64(min((piece + 1) * LANES, len(scores)))
-        ):
-            found[np.uint64(count)] = _key(scores[item], item)
-            count += (scores[item] >= floor) & is_open[item]
-        if count > 2 * k + LANES:
-            _keep_least(found, count, k)
-            # A later item has to beat the k-th, since a tie goes to the earlier.
-            count, floor = k, np.nextafter(scores[found[k - 1] & 0x7FFFFFFF], np.float32(np.inf))
-    return count
-
-
-@kernel
 def _select(scores: Any, first: int, rules: Any, found: Any, keys: Any) -> None:
     for row in range(len(scores)):
-        _mark(scores[row], rules, first + row, -np.inf)
-        _emit(found, _scan(scores[row], _LOWEST, rules[3], found, keys.shape[1]), keys[row])
+        mark(scores[row], rules, first + row, -np.inf)
+        emit(found, scan(scores[row], LOWEST, rules[3], found, keys.shape[1]), keys[row])
 
 
 @kernel
@@ -177,20 +112,20 @@ def _multiply_and_select(
             if by is not None:
                 for column in range(len(sums)):
                     sums[column] = _similarity(sums[column], by, row, column)
-            _mark(sums, rules, row, -np.inf)
-            count = _scan(sums, _LOWEST if by is None else _LEAST_POSITIVE, is_open, found, k)
+            mark(sums, rules, row, -np.inf)
+            count = scan(sums, LOWEST if by is None else _LEAST_POSITIVE, is_open, found, k)
             for column in range(len(sums)):
                 sums[column] = 0
         else:
             count = 0
             if by is None:  # The first k open items that were never reached score 0.
-                _mark(sums, rules, row, 1)
+                mark(sums, rules, row, 1)
                 for column in range(len(sums)):
-                    found[count] = _key(sums[column], column)
+                    found[count] = key_of(sums[column], column)
                     count += (sums[column] == 0) & is_open[column]
                     if count == k:
                         break
-            _mark(sums, rules, row, 0)
+            mark(sums, rules, row, 0)
             unreached = count
             for n in range(starts[row], starts[row + 1]):
                 for m in range(right_starts[inner[n]], right_starts[inner[n] + 1]):
@@ -203,8 +138,8 @@ def _multiply_and_select(
             total, count = count, unreached
             for at in range(unreached, total):
                 item, score = np.uint32(found[at]), np.int32(found[at] >> 32).view(np.float32)
-                found[np.uint64(count)] = _key(
+                found[np.uint64(count)] = key_of(
                     score if by is None else _similarity(score, by, row, item), item
                 )
-                count += is_open[item]
-        _emit(found, count, keys[row - first])
+                count += is_open[item] & ((by is None) | (score > 0))
+        emit(found, count, keys[row - first])

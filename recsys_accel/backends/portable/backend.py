@@ -14,7 +14,9 @@ from recsys_accel.backends.contract import Backend
 from recsys_accel.backends.portable.buckets import buckets
 from recsys_accel.backends.portable.inverse import sweep_inverse
 from recsys_accel.backends.portable.least_squares import PaddedRows
+from recsys_accel.backends.portable.overlaps import ArrayOverlaps
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan, plan_pairs
+from recsys_accel.backends.portable.ratings import RatingBatches, RatingRules, plan_ratings
 from recsys_accel.backends.problems import (
     NOTHING,
     Array,
@@ -23,7 +25,10 @@ from recsys_accel.backends.problems import (
     Integers,
     Lists,
     Mask,
+    Observed,
     PairProblem,
+    RatingProblem,
+    RatingState,
     RowProblems,
     TopK,
 )
@@ -57,7 +62,7 @@ class ArrayBackend(Backend):
     block_scores: int
     """The scores that ``top_k`` holds at once."""
     largest_batch: int
-    """Of triples."""
+    """Of triples or ratings."""
 
     @abstractmethod
     def place_bucket(self, bucket: PaddedRows, batch: int, rows: int) -> list[PaddedRows]:
@@ -65,7 +70,12 @@ class ArrayBackend(Backend):
 
     @abstractmethod
     def solve_buckets(
-        self, prepared: Buckets, fixed: Array, spectrum: Array, current: Array
+        self,
+        prepared: Buckets,
+        fixed: Array,
+        spectrum: Array,
+        current: Array,
+        observed: Observed | None,
     ) -> tuple[Array, list[Array]]:
         """Return a new table, zero outside the buckets, and arrays of the rows' objectives."""
 
@@ -103,9 +113,17 @@ class ArrayBackend(Backend):
         return Buckets(parts, problems.steps)
 
     def solve_rows(
-        self, prepared: Buckets, fixed: Array, spectrum: Floats, current: Array
+        self,
+        prepared: Buckets,
+        fixed: Array,
+        spectrum: Floats,
+        current: Array,
+        observed: Observed | None = None,
     ) -> tuple[Array, float]:
-        solved, objectives = self.solve_buckets(prepared, fixed, self.to_device(spectrum), current)
+        observed = observed and Observed(*map(self.to_device, observed))
+        solved, objectives = self.solve_buckets(
+            prepared, fixed, self.to_device(spectrum), current, observed
+        )
         return solved, sum(float(self.to_host(part).sum(dtype=np.float64)) for part in objectives)
 
     def prepare_items(self, items: Floats) -> Array:
@@ -118,7 +136,7 @@ class ArrayBackend(Backend):
             block = np.pad(users[some], [(0, rows - len(users[some])), (0, 0)])
             return self.inner_products(self.to_device(block), prepared)
 
-        return self._rank(score, len(users), len(prepared), len(prepared), k, excluded, allowed)
+        return self.rank(score, len(users), len(prepared), len(prepared), k, excluded, allowed)
 
     def inner_products(self, left: Array, right: Array) -> Array:
         """Return ``left @ right.T``."""
@@ -129,8 +147,8 @@ class ArrayBackend(Backend):
         by_column = matrix.T.tocsr()
         prepared, (size, inner) = self.prepare_sparse(by_column), by_column.shape
         result = self.zeros((size, size), matrix.dtype)
-        for some in spans(size, self._block_rows(max(size, inner))):
-            block = self._dense_transpose(by_column[some], some.stop - some.start)
+        for some in spans(size, self.block_rows(max(size, inner))):
+            block = self.dense_transpose(by_column[some], some.stop - some.start)
             result = self.put(result, 0, some.start, self.sparse_product(prepared, block))
         return result
 
@@ -162,14 +180,12 @@ class ArrayBackend(Backend):
             if prepared.dense is not None:
                 block.resize((rows, block.shape[1]))
                 return self.sparse_product(self.prepare_sparse(block), prepared.dense)
-            products = self.sparse_product(
-                prepared.transposed, self._dense_transpose(block, rows)
-            ).T
+            products = self.sparse_product(prepared.transposed, self.dense_transpose(block, rows)).T
             return (
                 products if denominator is None else self._similarities(products, denominator, some)
             )
 
-        return self._rank(
+        return self.rank(
             score, queries.shape[0], prepared.shape[1], max(prepared.shape), k, excluded, allowed
         )
 
@@ -177,10 +193,20 @@ class ArrayBackend(Backend):
         arrays, plan = plan_pairs(problem, self.largest_batch)
         return PairArrays(*map(self.to_device, arrays)), plan
 
-    def _block_rows(self, width: int) -> int:
+    def prepare_ratings(self, problem: RatingProblem) -> tuple[RatingBatches, RatingRules]:
+        batches, rules = plan_ratings(problem, self.largest_batch)
+        return RatingBatches(*map(self.to_device, batches)), RatingRules(
+            *(RatingState(*map(self.to_device, rule)) for rule in rules)
+        )
+
+    def overlaps(self, matrix: sparse.csr_array) -> ArrayOverlaps:
+        return ArrayOverlaps(self, matrix)
+
+    def block_rows(self, width: int) -> int:
+        """Return how many rows of this width a dense block may have."""
         return 1 << (min(max(1, self.block_scores // width), 4096).bit_length() - 1)
 
-    def _dense_transpose(self, block: sparse.csr_array, width: int) -> Array:
+    def dense_transpose(self, block: sparse.csr_array, width: int) -> Array:
         """Return ``block.T``, dense and padded to ``width``, without sending its zeros."""
         identity = self.to_device(np.eye(block.shape[0], width, dtype=block.dtype))
         return self.sparse_product(self.prepare_sparse(block.T.tocsr()), identity)
@@ -194,7 +220,7 @@ class ArrayBackend(Backend):
         below = self.xp.maximum(below - by.overlap * products, 1e-30)
         return self.xp.where(products > 0, products / below, np.float32(-np.inf))
 
-    def _rank(
+    def rank(
         self,
         score: Callable[[slice, int], Array],
         users: int,
@@ -207,7 +233,7 @@ class ArrayBackend(Backend):
         """Rank in blocks. ``score`` gives the scores of some users, padded to a number of rows."""
         mask = self.to_device(np.ones(items, dtype=bool) if allowed is None else allowed)
         best = TopK(np.empty((users, k), np.int32), np.empty((users, k), np.float32))
-        for some in spans(users, self._block_rows(widest)):
+        for some in spans(users, self.block_rows(widest)):
             count = some.stop - some.start
             rows, positions = excluded.take(some).positions()
             found = self.select(

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from recsys_accel.backends.problems import Array
+from recsys_accel.backends.problems import Array, Observed
 
 TINY = 1e-30
 """A squared residual below this counts as zero, and ends a row's conjugate gradients."""
@@ -22,16 +22,24 @@ class PaddedRows(NamedTuple):
 
 
 def solve_padded(
-    xp: Any, problems: PaddedRows, fixed: Array, spectrum: Array, start: Array, steps: int | None
+    xp: Any,
+    problems: PaddedRows,
+    fixed: Array,
+    spectrum: Array,
+    start: Array,
+    steps: int | None,
+    observed: Observed | None,
 ) -> tuple[Array, Array]:
     """Return the solutions ``(..., factors)`` and their objectives ``(...)``."""
     gathered = fixed[problems.indices]
     diagonal = spectrum + problems.ridge[..., None]
+    weights, targets, guess = problems.weights, problems.targets, diagonal
+    if observed is not None:
+        targets = targets - weights * observed.offsets[problems.indices]
+        guess = diagonal + weights.sum(axis=-1, keepdims=True) * observed.mean_squares
     if steps is None:
-        return _exact(xp, gathered, problems.weights, problems.targets, diagonal)
-    return _conjugate_gradients(
-        xp, gathered, problems.weights, problems.targets, diagonal, start, steps
-    )
+        return _exact(xp, gathered, weights, targets, diagonal)
+    return _conjugate_gradients(xp, gathered, weights, targets, diagonal, guess, start, steps)
 
 
 def _dot(left: Array, right: Array) -> Array:
@@ -47,13 +55,20 @@ def _combine(amounts: Array, gathered: Array) -> Array:
 
 
 def _conjugate_gradients(
-    xp: Any, gathered: Array, weights: Array, targets: Array, diagonal: Array, x: Array, steps: int
+    xp: Any,
+    gathered: Array,
+    weights: Array,
+    targets: Array,
+    diagonal: Array,
+    guess: Array,
+    x: Array,
+    steps: int,
 ) -> tuple[Array, Array]:
     scores = _scores(gathered, x)
     pull = targets - weights * scores
     residual = _combine(pull, gathered) - diagonal * x
     objective = _dot(diagonal * x, x) - _dot(scores, targets + pull)
-    direction = residual / diagonal
+    direction = residual / guess
     size = _dot(residual, direction)
     for remaining in reversed(range(steps)):
         scores = _scores(gathered, direction)
@@ -64,7 +79,7 @@ def _conjugate_gradients(
         objective = objective - step * size
         if remaining:  # The last step needs only the curvature.
             residual = residual - step * (diagonal * direction + _combine(pull, gathered))
-            scaled = residual / diagonal
+            scaled = residual / guess
             previous, size = size, _dot(residual, scaled)
             direction = scaled + size / xp.maximum(previous, TINY) * direction
     return x, objective[..., 0]

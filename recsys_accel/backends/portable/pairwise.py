@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys_accel.backends.portable.batches import batch_size
 from recsys_accel.backends.problems import Array, PairProblem
 
 
@@ -49,7 +50,7 @@ def plan_pairs(problem: PairProblem, largest_batch: int) -> tuple[PairArrays, Pa
     lengths, widths = np.diff(seen.indptr), shares[seen.indices]
     running = np.append(0, widths.cumsum())
     skipped = running[1:] - np.repeat(running[seen.indptr[:-1]], lengths)
-    batch = max(1, min(largest_batch, count // 64))
+    batch = batch_size(count, largest_batch)
     users, items = problem.preferences.tocoo().coords
     order = np.random.default_rng(0).permutation(count)
 

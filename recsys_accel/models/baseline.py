@@ -1,0 +1,65 @@
+"""The ratings that every personalised model has to beat."""
+
+from dataclasses import dataclass
+
+from recsys_accel.backends import Backend
+from recsys_accel.checks import check_integer
+from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
+from recsys_accel.models.ratings.centers import SWEEPS, Center
+from recsys_accel.models.ratings.factors import CenteredScorer
+from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.ratings.table import Ratings
+from recsys_accel.models.scorers import Scorer
+from recsys_accel.models.storage import Parameters
+
+_PENALTIES = ("item_regularization", "user_regularization")
+
+
+@dataclass(eq=False, repr=False)
+class Baseline(RatingModel):
+    """Predicts the mean rating plus a bias of the user and a bias of the item.
+
+    It minimises ``sum(weight * error**2) + λ_user * sum(b[u]**2) + λ_item * sum(b[i]**2)``, by
+    solving for the items and the users in turn.
+
+    Args:
+        regularization: The default of both weights: a bias is shrunk as if it had this many more
+            ratings at the mean. ``"auto"`` estimates the best number from the data.
+        user_regularization: ``λ_user``.
+        item_regularization: ``λ_item``.
+        epochs: Sweeps over the items, then the users.
+
+    >>> ratings = {"user": [1, 1, 2], "item": ["tea", "jam", "tea"], "rating": [5, 3, 4]}
+    >>> Baseline(0, epochs=50).fit(ratings).predict(2, "tea").round(2).tolist()
+    [4.0]
+    """
+
+    regularization: Penalty = "auto"
+    user_regularization: Penalty | None = None
+    item_regularization: Penalty | None = None
+    epochs: int = SWEEPS
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_penalty("regularization", self.regularization)
+        for name, penalty in zip(_PENALTIES, self._penalties(), strict=True):
+            check_penalty(name, penalty)
+        check_integer("epochs", self.epochs)
+
+    def _penalties(self) -> list[Penalty]:
+        return [
+            self.regularization if (own := getattr(self, name)) is None else own
+            for name in _PENALTIES
+        ]
+
+    def _learn(self, ratings: Ratings, backend: Backend) -> tuple[Parameters, History]:
+        fit = BiasFit(ratings, plain_terms(ratings), self._penalties())
+        with logging_epochs("Baseline", self.epochs, self.progress) as log:
+            for _ in range(self.epochs):
+                fit.sweep()
+                log.add(loss=fit.loss() * ratings.scale.spread**2)
+        return fit.parameters(), log.history
+
+    def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
+        return CenteredScorer(backend, Center.of(parameters, ratings))

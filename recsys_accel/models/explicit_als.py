@@ -1,0 +1,223 @@
+"""Alternating least squares on the observed ratings."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array, Integers, Observed, RowProblems
+from recsys_accel.checks import check_choice, check_integer, check_number
+from recsys_accel.errors import SettingError
+from recsys_accel.models.bases import Square, diagonalizing
+from recsys_accel.models.factor_model import MOST_FACTORS, FactorModel, host_factors, random_vectors
+from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
+from recsys_accel.models.ratings.factors import (
+    BIAS_UNIT,
+    RidgeUsers,
+    natural_penalty,
+    penalty_spectrum,
+)
+from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.ratings.table import Doubles, Ratings
+from recsys_accel.models.scorers import Scorer
+from recsys_accel.models.storage import Parameters
+
+
+@dataclass(eq=False, repr=False)
+class ExplicitALS(FactorModel, RatingModel):
+    """Matrix factorisation of ratings, by solving for all items and all users in turn.
+
+    A rating's estimate is ``mean + b[u] + b[i] + p[u] @ q[i]``. Over the observed ratings, in
+    standard deviations, and then over the users and the items, it minimises::
+
+        sum(weight * error**2) + sum(ridge * |vector|**2) + bias_regularization * sum(b**2)
+
+    A row's ridge is ``regularization * (its number of ratings) ** frequency_scaling``.
+
+    Args:
+        factors: The length of each vector.
+        epochs: Sweeps over the items, then the users.
+        regularization: ``"auto"`` is a ridge that suits rows of every length.
+        frequency_scaling: From 0, the same ridge for every row, to 1, as in ALS-WR.
+        biases: Whether users and items have biases.
+        bias_regularization: As ``Baseline``'s ``regularization``.
+        solver: ``"exact"`` solves each row's normal equations. ``"cg"`` improves on its last
+            solution by conjugate gradients, and ends as well in a fraction of the time.
+        cg_steps: Steps of conjugate gradients for each row in each epoch.
+
+    References:
+        Zhou, Wilkinson, Schreiber and Pan, Large-Scale Parallel Collaborative Filtering for the
+        Netflix Prize, 2008.
+
+    >>> from recsys_accel import datasets, evaluate, split
+    >>> train, test = split.random(datasets.load("cinema"))
+    >>> evaluate(ExplicitALS().fit(train), test)["rmse"] < 0.7
+    True
+    """
+
+    factors: int = 64
+    epochs: int = 10
+    regularization: Penalty = "auto"
+    frequency_scaling: float = 0.0
+    biases: bool = True
+    bias_regularization: Penalty = "auto"
+    solver: str = "cg"
+    cg_steps: int = 2
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_penalty("regularization", self.regularization)
+        check_number("frequency_scaling", self.frequency_scaling, 0, 1)
+        if self.frequency_scaling and self.regularization == "auto":
+            raise SettingError(
+                "frequency_scaling needs a number as regularization; 'auto' has its own."
+            )
+        check_choice("biases", self.biases, [True, False])
+        check_penalty("bias_regularization", self.bias_regularization)
+        check_choice("solver", self.solver, ["cg", "exact"])
+        check_integer("cg_steps", self.cg_steps, most=MOST_FACTORS)
+
+    def _ridge(self, counts: Integers) -> Doubles:
+        if isinstance(self.regularization, str):
+            return natural_penalty(counts)
+        return np.asarray(self.regularization * counts ** float(self.frequency_scaling))
+
+    def _learn(self, ratings: Ratings, backend: Backend) -> tuple[Parameters, History]:
+        terms, scale = plain_terms(ratings) if self.biases else {}, ratings.scale
+        start = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
+        weighted = ratings.holding(start.weights), ratings.holding(start.weights * start.residuals)
+        constant = float((start.weights * start.residuals) @ start.residuals)
+        start.sweep()
+        rng, factors = np.random.default_rng(self.seed), self.factors
+        users = _Side(
+            self,
+            backend,
+            weighted,
+            start,
+            "user",
+            random_vectors(rng, ratings.matrix.shape[0], factors, 0.5),
+        )
+        items = _Side(
+            self,
+            backend,
+            _transposed(*weighted),
+            start,
+            "item",
+            np.zeros((ratings.matrix.shape[1], factors)),
+        )
+
+        item_penalty = np.zeros((factors, factors))
+        with logging_epochs("ExplicitALS", self.epochs, self.progress) as log:
+            for _ in range(self.epochs):
+                items.solve(users, (users.vector_penalty(), item_penalty))
+                objective = users.solve(items, None)
+                item_penalty = items.vector_penalty()
+                loss = constant + objective + item_penalty.trace() + items.bias_terms()
+                log.add(loss=_finite(loss, self) * scale.spread**2)
+
+        sides = {"user": users, "item": items}
+        start.biases |= {name: sides[name].host_biases() for name in terms}
+        vectors = {
+            f"{name}_factors": host_factors(backend, side.table, factors) * math.sqrt(scale.spread)
+            for name, side in sides.items()
+        }
+        return start.parameters() | vectors, log.history
+
+    def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
+        return RidgeUsers(backend, parameters, ratings, self._ridge).scorer()
+
+
+class _Side:
+    """The users or the items. With biases, a last column of the table takes turns as two things.
+
+    While the side is solved for, it holds the biases. While it is fixed, it holds the constant
+    that the other side's biases multiply, and its own lower the targets.
+    """
+
+    def __init__(
+        self,
+        model: ExplicitALS,
+        backend: Backend,
+        weighted: tuple[Any, Any],
+        start: BiasFit,
+        name: str,
+        vectors: Any,
+    ) -> None:
+        self._model, self._backend, self._factors = model, backend, model.factors
+        (weights, targets), biased = weighted, bool(model.biases)
+        self._ridge = model._ridge(np.diff(weights.indptr)).astype(np.float32)
+        self._bias_penalty = start.penalties.get(name, 0)
+        self._spectrum = penalty_spectrum(model.factors, self._bias_penalty if biased else None)
+        self._masses, self._sums = (one.sum(axis=1, dtype=np.float64) for one in weighted)
+        steps = model.cg_steps if model.solver == "cg" else None
+        problems = RowProblems(
+            weights.indptr, weights.indices, weights.data, targets.data, self._ridge, steps
+        )
+        self._problems = backend.prepare_rows(problems, len(self._spectrum))
+        self.table = backend.table(np.pad(vectors, [(0, 0), (0, int(biased))]))
+        self._biases = backend.to_device(start.biases.get(name, 0 * self._ridge).astype(np.float32))
+
+    def solve(self, fixed: "_Side", penalties: tuple[Square, Square] | None) -> float:
+        """Solve in the eigenbasis of the entries' Gram matrix. Return the objective."""
+        backend, factors = self._backend, self._factors
+        basis = diagonalizing(fixed._gram(fixed._masses / fixed._masses.sum()), penalties)
+        self._rotate(basis.for_moving, self._biases / BIAS_UNIT)
+        fixed._rotate(basis.for_fixed, 0 * fixed._biases + BIAS_UNIT)
+        squares = np.append(basis.spectrum, np.float32(BIAS_UNIT**2))[: len(self._spectrum)]
+        self.table, objective = backend.solve_rows(
+            self._problems,
+            fixed.table,
+            self._spectrum,
+            self.table,
+            Observed(fixed._biases, squares),
+        )
+        if self._model.biases:
+            self._biases = self.table[:, factors] * BIAS_UNIT
+        return _finite(objective, self._model)
+
+    def vector_penalty(self) -> Square:
+        """Return the matrix whose trace is the vectors' penalty."""
+        return self._gram(self._ridge + self._spectrum[0])
+
+    def bias_terms(self) -> float:
+        """Return the biases' penalty, and their part of the errors that the other side omits."""
+        biases = self.host_biases()
+        return float(biases @ ((self._masses + self._bias_penalty) * biases - 2 * self._sums))
+
+    def host_biases(self) -> Doubles:
+        """Return the biases, which are zero in a model without them."""
+        return self._backend.to_host(self._biases).astype(np.float64)
+
+    def _gram(self, weights: Any) -> Square:
+        gram = self._backend.gram(self.table, np.sqrt(weights).astype(np.float32))[
+            : self._factors, : self._factors
+        ]
+        _finite(gram.trace(), self._model)
+        return gram
+
+    def _rotate(self, basis: Any, last_column: Array) -> None:
+        self.table = self._backend.rotate(
+            self.table, np.pad(basis, (0, len(self._spectrum) - self._factors))
+        )
+        if self._model.biases:
+            self.table = self._backend.put(self.table, 0, self._factors, last_column[:, None])
+
+
+def _transposed(first: sparse.csr_array, second: sparse.csr_array) -> tuple[Any, Any]:
+    """Transpose two float32 matrices of one pattern in one pass, as the parts of a complex one."""
+    both = np.column_stack([first.data, second.data]).view(np.complex64)[:, 0]
+    turned = sparse.csr_array((both, first.indices, first.indptr), first.shape).T.tocsr()
+    return turned.real, turned.imag
+
+
+def _finite(number: float, model: ExplicitALS) -> float:
+    if not math.isfinite(number):
+        raise SettingError(
+            f"ExplicitALS diverged: regularization={model.regularization!r} is too small for "
+            "float32 to solve these ratings and weights. Raise it."
+        )
+    return float(number)

@@ -1,0 +1,153 @@
+"""FunkSVD's one training loop: the state, an epoch of steps, and what follows it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array, Floats, Pulls, RatingProblem, RatingState
+from recsys_accel.models.factor_model import host_factors, random_vectors
+from recsys_accel.models.ratings.biases import BiasFit
+from recsys_accel.models.ratings.lasso import Lasso
+from recsys_accel.models.ratings.signals import Signals
+from recsys_accel.models.ratings.table import Doubles, Ratings
+from recsys_accel.models.storage import Parameters
+
+_START = 0.3  # The length of the first vectors.
+_HEAVIEST_STEP = 0.2  # The rate times a weight. Steps much longer than this overshoot.
+_BIAS_GAIN = 0.5
+
+
+class Penalties(NamedTuple):
+    """Each row's weight of the penalty, summed over its ratings."""
+
+    users: Doubles
+    items: Doubles
+    signals: Doubles | None
+    """``None`` for a model without implicit signals."""
+    lasso: bool
+    """Whether those of users and items are L1."""
+
+
+class Descent:
+    """Vectors and biases on the device. The biases start from ``start``, and return there."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        ratings: Ratings,
+        start: BiasFit,
+        penalties: Penalties,
+        factors: int,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._backend, self._ratings, self._start, self._factors = backend, ratings, start, factors
+        self._sizes = {"user": ratings.matrix.shape[0], "item": ratings.matrix.shape[1]}
+        self._sizes |= {name: term.size for name, term in start.terms.items()}
+        problem, counts = self._pose(penalties, rate), (ratings.user_counts, ratings.item_counts)
+        self._problem = backend.prepare_ratings(problem)
+        users, items = (
+            backend.table(random_vectors(rng, len(side), factors, _START) * (side > 0)[:, None])
+            for side in counts
+        )
+        self._state = RatingState(users, items, backend.to_device(self._joined(start.biases)))
+        self._lassos = [
+            Lasso(backend, *side)
+            for side in zip((users, items), counts, penalties[:2], strict=True)
+            if penalties.lasso
+        ]
+        self._signals = None
+        if penalties.signals is not None:
+            self._signals = Signals(backend, ratings, factors, penalties.signals)
+            self._counts, self._decay = (
+                backend.to_device(one[:, None].astype(np.float32))
+                for one in (counts[0], problem.user_penalties)
+            )
+
+    def step(self, rate: float, seed: int) -> float:
+        """Step on every rating, and return the weighted mean of the squared errors."""
+        pulls = Pulls(*(lasso.pull for lasso in self._lassos))
+        if self._signals is not None:  # The penalty draws a user to their signals, not to zero.
+            self._before = self._state.users.copy()
+            pulls = pulls if self._lassos else Pulls(self._decay * self._signals.sums)
+        self._pulls = pulls
+        self._state, errors = self._backend.rating_epoch(
+            self._problem, self._state, pulls, rate, seed
+        )
+        return errors / len(self._ratings)
+
+    def settle(self, rate: float, strength: float) -> None:
+        """End the epoch: move the signals, and apply a share ``strength`` of an L1 penalty."""
+        users, items, biases = self._state
+        shared: Array = 0
+        if self._signals is not None:
+            # What moved the users, less the penalty's part, is the descent of the errors.
+            penalty = self._counts * (self._decay * users - self._pulls.users)
+            users += self._signals.follow((users - self._before) / rate + penalty, items, rate)
+            shared = self._signals.sums
+        if self._lassos:
+            users = shared + self._lassos[0].threshold(users - shared, rate, strength)
+            items = self._lassos[1].threshold(items, rate, strength)
+        self._state = RatingState(users, items, biases)
+
+    def parameters(self) -> Parameters:
+        """Return all that was learned, in the ratings' own units."""
+        spread, start, tables = self._ratings.scale.spread, self._start, self._state
+        joined = self._backend.to_host(tables.biases).astype(np.float64)
+        parts = np.split(joined, np.cumsum(list(self._sizes.values()))[:-1])
+        start.biases = {
+            name: part for name, part in zip(self._sizes, parts, strict=True) if name in start.terms
+        }
+        named = {"user": tables.users, "item": tables.items}
+        named |= {} if self._signals is None else {"implicit": self._signals.items}
+        return start.parameters() | {
+            f"{name}_factors": host_factors(self._backend, table, self._factors) * math.sqrt(spread)
+            for name, table in named.items()
+        }
+
+    def _joined(self, parts: dict[str, Any]) -> Floats:
+        """Lay a number for each bias end to end. A term that the model lacks has zeros."""
+        return np.concatenate(
+            [parts.get(name, np.zeros(size)) for name, size in self._sizes.items()],
+            dtype=np.float32,
+        )
+
+    def _pose(self, penalties: Penalties, rate: float) -> RatingProblem:
+        ratings, start = self._ratings, self._start
+
+        def for_each_step(total: Any, counts: Any) -> Floats:
+            # More would carry a number past zero.
+            return np.asarray(np.minimum(total / np.maximum(counts, 1), 0.5 / rate), np.float32)
+
+        counts = {
+            name: np.bincount(term.index, minlength=term.size) for name, term in start.terms.items()
+        }
+        firsts = dict(zip(self._sizes, np.cumsum([0, *self._sizes.values()]), strict=False))
+        others = [name for name in self._sizes if name not in ("user", "item")]
+        features = np.empty((len(ratings), len(others)), np.int32)
+        coefficients = np.empty(features.shape, np.float32)
+        for column, name in enumerate(others):
+            features[:, column] = firsts[name] + start.terms[name].index
+            coefficients[:, column] = start.terms[name].coefficients
+        return RatingProblem(
+            ratings.holding(ratings.standardized(ratings.scale)),
+            start.weights.astype(np.float32).clip(max=max(1, _HEAVIEST_STEP / rate)),
+            features,
+            coefficients,
+            for_each_step(penalties.users * (not penalties.lasso), ratings.user_counts),
+            for_each_step(penalties.items * (not penalties.lasso), ratings.item_counts),
+            self._joined(
+                {name: for_each_step(start.penalties[name], counts[name]) for name in counts}
+            ),
+            # Large coefficients, as of a long drift, would lengthen the steps.
+            self._joined(
+                {
+                    name: _BIAS_GAIN
+                    / np.maximum(1, start.masses[name] / np.maximum(counts[name], 1))
+                    for name in counts
+                }
+            ),
+            rate,
+        )

@@ -1,0 +1,167 @@
+"""Serving ratings that are a centre plus the product of a user's vector and an item's."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, RowProblems, TopK
+from recsys_accel.data.ids import ABSENT
+from recsys_accel.models.factor_model import host_factors
+from recsys_accel.models.ratings.centers import Center
+from recsys_accel.models.ratings.table import Doubles, Ratings
+from recsys_accel.models.ratings.time_terms import TimeTerms
+from recsys_accel.models.scorers import ProductScorer, pair_products
+from recsys_accel.models.storage import Parameters
+
+FoldIn = Callable[[Ratings], tuple[Floats, Doubles]]
+"""From new users' ratings to their vectors and their terms of the centre."""
+
+BIAS_UNIT = 1024.0
+"""A bias is solved for as one more factor, against this constant. The row's ridge then hardly
+touches it, which leaves its penalty to ``spectrum``."""
+
+_LEAST_PENALTY = 1e-4  # Keeps a row with fewer ratings than factors solvable in float32.
+
+
+class CenteredScorer(ProductScorer):
+    """An item's term is one more factor. A user's is added last, since it changes no ranking."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        center: Center,
+        factors: tuple[Floats, Floats] | None = None,
+        fold_in: FoldIn | None = None,
+    ) -> None:
+        unit = math.sqrt(center.scale.spread)  # Of a factor. Like sizes keep top-k's bound tight.
+
+        def queries(vectors: Floats, terms: Doubles) -> Floats:
+            return np.column_stack(
+                [vectors, np.full(len(terms), unit), center.mean + terms]
+            ).astype(np.float32)
+
+        def new_queries(ratings: Ratings) -> Floats:
+            if fold_in is None:
+                return queries(_no_factors(ratings.matrix.shape[0]), center.new_users(ratings))
+            return queries(*fold_in(ratings))
+
+        users, items = factors or (_no_factors(len(center.users)), _no_factors(len(center.items)))
+        items = np.column_stack([items, (center.items / unit).astype(np.float32)])
+        super().__init__(backend, queries(users, center.users), items, new_queries)
+
+    def top_k(self, queries: Floats, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
+        best = super().top_k(queries[:, :-1], k, excluded, allowed)
+        return TopK(best.items, best.scores + queries[:, -1:])
+
+    def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
+        return np.asarray(super().pairs(queries[:, :-1], rows, items) + queries[rows, -1])
+
+
+def _no_factors(rows: int) -> Floats:
+    return np.empty((rows, 0), np.float32)
+
+
+class RidgeUsers:
+    """Finds new users' vectors and biases by ridge regression, against fixed items.
+
+    Args:
+        backend: Where to solve.
+        parameters: The factors, and those of ``Center`` and of ``TimeTerms``.
+        training: The ratings that they were fitted to.
+        ridge: The penalty of users with these numbers of standardised ratings.
+        prior: The vectors to which the penalty draws new users, rather than to zero.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        parameters: Parameters,
+        training: Ratings,
+        ridge: Callable[[Integers], Doubles],
+        prior: Callable[[Ratings], Floats] | None = None,
+    ) -> None:
+        self._backend, self._ridge, self._prior = backend, ridge, prior
+        self._users, self._items = parameters["user_factors"], parameters["item_factors"]
+        self._center, self._in_time = (
+            Center.of(parameters, training),
+            TimeTerms(parameters, len(self._items)),
+        )
+        self._unit, self._biased = math.sqrt(training.scale.spread), "user_biases" in parameters
+
+    def scorer(self) -> CenteredScorer:
+        """Serve the training users as of the end of training, and fold others in."""
+        users, items, center = (
+            np.arange(len(self._users)),
+            np.arange(len(self._items)),
+            self._center,
+        )
+        latest = replace(
+            center,
+            users=center.users + self._in_time.effect(users, 0 * users, None, ["drift"]),
+            items=center.items + self._in_time.effect(0 * items, items, None, ["period"]),
+        )
+        return CenteredScorer(self._backend, latest, (self._users, self._items), self._fold_in)
+
+    @cached_property
+    def _fixed(self) -> Array:
+        constant = np.full((len(self._items), int(self._biased)), BIAS_UNIT, np.float32)
+        return self._backend.table(np.hstack([self._items / self._unit, constant]))
+
+    def _fold_in(self, ratings: Ratings) -> tuple[Floats, Doubles]:
+        count, factors, spread = (
+            ratings.matrix.shape[0],
+            self._items.shape[1],
+            self._center.scale.spread,
+        )
+        explained = self._in_time.effect(
+            np.full(len(ratings), ABSENT), ratings.items, ratings.times
+        )
+        start = np.zeros((count, factors), np.float32)
+        if self._prior is not None:
+            start = self._prior(ratings)
+            explained += pair_products(start, self._items, ratings.users, ratings.items)
+        solved = self._solve(
+            ratings, self._center.residuals(ratings, np.zeros(count)) - explained / spread
+        )
+        terms = solved[:, factors:].sum(axis=1, dtype=np.float64) * (BIAS_UNIT * spread)
+        return start + solved[:, :factors] * np.float32(self._unit), terms
+
+    def _solve(self, ratings: Ratings, rest: Doubles) -> Floats:
+        backend, matrix, weights = (
+            self._backend,
+            ratings.matrix,
+            ratings.confidence(self._center.scale),
+        )
+        spectrum = penalty_spectrum(
+            self._items.shape[1], self._center.user_penalty if self._biased else None
+        )
+        masses, targets, ridge = (
+            one.astype(np.float32)
+            for one in (weights, weights * rest, self._ridge(ratings.user_counts))
+        )
+        problems = backend.prepare_rows(
+            RowProblems(matrix.indptr, matrix.indices, masses, targets, ridge, None), len(spectrum)
+        )
+        start = backend.table(np.zeros((matrix.shape[0], len(spectrum)), np.float32))
+        return host_factors(
+            backend, backend.solve_rows(problems, self._fixed, spectrum, start)[0], len(spectrum)
+        )
+
+
+def penalty_spectrum(factors: int, bias_penalty: float | None) -> Floats:
+    """Return the ``spectrum`` of ``solve_rows``, for some factors and perhaps a bias."""
+    bias = [] if bias_penalty is None else [(bias_penalty + _LEAST_PENALTY) * BIAS_UNIT**2]
+    return np.array([_LEAST_PENALTY] * factors + bias, np.float32)
+
+
+def natural_penalty(counts: Integers) -> Doubles:
+    """Return the L2 penalty of rows with these numbers of ratings, as chosen on validation data.
+
+    The constant is a prior, which holds rows with few ratings near zero. The rest grows with the
+    noise that a longer row could fit.
+    """
+    return 4 + 0.04 * counts

@@ -1,0 +1,95 @@
+"""Answering requests with a model of ratings: biases as the fall-back, times and clipping."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Floats, Integers
+from recsys_accel.data.ids import ABSENT, Ids
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.errors import SettingError
+from recsys_accel.models.ratings.centers import Center, fit_center
+from recsys_accel.models.ratings.factors import CenteredScorer
+from recsys_accel.models.ratings.neighbors import VoteScorer
+from recsys_accel.models.ratings.table import Ratings
+from recsys_accel.models.ratings.time_terms import Times, TimeTerms
+from recsys_accel.models.scorers import Scorer
+from recsys_accel.models.serving import Audience, Server
+from recsys_accel.models.storage import Parameters
+
+
+class RatingServer(Server):
+    """Where the user or the item is unknown, a rating is the mean plus the other's bias."""
+
+    def __init__(
+        self,
+        data: Interactions,
+        ratings: Ratings,
+        scorer: Scorer,
+        backend: Backend,
+        parameters: Parameters,
+    ) -> None:
+        super().__init__(data, ratings, scorer, backend)
+        self._ratings, self._parameters = ratings, parameters
+        self._in_time = TimeTerms(parameters, len(data.items))
+
+    @cached_property
+    def _biases(self) -> Center:
+        """The model's own or, if it has none, those of ``Baseline``."""
+        own = "user_biases" in self._parameters
+        return Center.of(
+            self._parameters if own else fit_center(self._ratings, "baseline"), self._ratings
+        )
+
+    @cached_property
+    def _fallback(self) -> Scorer:
+        return CenteredScorer(self.backend, replace(self._biases, users=np.zeros(1)))
+
+    def _histories_of(self, log: Interactions, basket: bool) -> Ratings:
+        if basket:
+            log = replace(log, values=np.full(len(log), self._ratings.scale.high))
+        return Ratings.of(log.including_seen(np.nan))
+
+    def score(self, users: Ids, items: Ids, times: Any, unknown: str) -> Floats:
+        rows, codes = self.find_pairs(users, items, unknown)
+        if times is not None and self._in_time:
+            from recsys_accel.data.frames import as_times
+
+            times = as_times(times)
+            if len(times) != len(rows) and 1 not in (len(times), len(rows)):
+                raise SettingError(
+                    f"{len(rows):,} pairs need one time, or one each, not {len(times):,}."
+                )
+            rows, codes, times = np.broadcast_arrays(rows, codes, times)
+        return self.estimate(self.known_users([]), rows, codes, times)
+
+    def estimate(
+        self, audience: Audience, rows: Integers, codes: Integers, times: Times | None
+    ) -> Floats:
+        """Predict ratings within the training scale. ``rows`` are those of the histories."""
+        estimates = self._scores_at(audience, rows, codes).astype(np.float64)
+        known = (codes != ABSENT) & audience.histories.informative[rows]
+        if times is not None and self._in_time:
+            users = rows[known] if audience.trained else np.full(known.sum(), ABSENT)
+            estimates[known] += self._in_time.change(users, codes[known], times[known])
+        if (new := codes == ABSENT).any():
+            biases = self._biases
+            terms = biases.users if audience.trained else biases.new_users(audience.histories)
+            estimates[new] = biases.mean + np.append(terms, 0)[rows[new]]
+        return estimates.clip(self._ratings.scale.low, self._ratings.scale.high).astype(np.float32)
+
+    @property
+    def has_neighbors(self) -> bool:
+        """Whether ``support`` has a meaning."""
+        return isinstance(self._scorer, VoteScorer)
+
+    def support(self, audience: Audience, rows: Integers, codes: Integers) -> Integers:
+        """Count the neighbours that vote on each pair."""
+        voters = np.zeros(len(rows), np.int64)
+        for scorer, queries, which, pairs in self._pair_queries(audience, rows, codes):
+            if isinstance(scorer, VoteScorer):
+                voters[pairs] = scorer.votes(queries, which, codes[pairs])[1]
+        return voters

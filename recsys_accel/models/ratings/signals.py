@@ -1,0 +1,63 @@
+"""SVD++: a user's vector as their own part plus a sum over the items that they rated.
+
+The steps work on the whole vector. The items' signals follow once an epoch, from the gradient
+that the steps met, so they cost two sparse products however long the histories are.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array
+from recsys_accel.models.ratings.table import Doubles, Ratings
+
+
+def shares(ratings: Ratings) -> sparse.csr_array:
+    """Return the matrix that sums a user's items' signals, over the root of their number."""
+    return ratings.holding(ratings.user_counts[ratings.users] ** -0.5)
+
+
+class Signals:
+    """The items' signals, and ``sums``, their part of each user's vector, on the device."""
+
+    def __init__(
+        self, backend: Backend, ratings: Ratings, factors: int, penalties: Doubles
+    ) -> None:
+        self._backend, matrix, weights = backend, shares(ratings), ratings.confidence(ratings.scale)
+        self._forward, self._back = (
+            backend.prepare_sparse(matrix),
+            backend.prepare_sparse(matrix.T.tocsr()),
+        )
+        self.sums, self.items = (
+            backend.table(np.zeros((rows, factors), np.float32)) for rows in matrix.shape
+        )
+        self._item_shares = np.sqrt(
+            np.bincount(ratings.items, weights, matrix.shape[1]) / len(ratings)
+        ).astype(np.float32)
+        user_masses = np.bincount(ratings.users, weights, matrix.shape[0])
+        self._user_masses, self._item_counts, self._penalties = (
+            backend.to_device(one[:, None].astype(np.float32))
+            for one in (user_masses, ratings.item_counts, penalties)
+        )
+
+    def follow(self, descent: Array, items: Array, rate: float) -> Array:
+        """Step along ``descent``, minus the errors' gradient for the users. Return their change.
+
+        A plain step on a whole epoch's gradient would overshoot where many users share an item.
+        This one stops, in each column, at the minimum of a parabola above the objective.
+        """
+        backend = self._backend
+        # Doubled, because the users' own parts have already answered the same errors.
+        curvature = 2 * float(np.linalg.eigvalsh(backend.gram(items, self._item_shares))[-1])
+        slope = backend.sparse_product(self._back, descent) - self._penalties * self.items
+        stiffness = self._penalties + 1 / rate
+        direction = slope / (curvature * self._item_counts + stiffness)
+        change = backend.sparse_product(self._forward, direction)
+        bend = curvature * (self._user_masses * change * change).sum(axis=0) + (
+            stiffness * direction * direction
+        ).sum(axis=0)
+        length = (slope * direction).sum(axis=0) / (bend + 1e-30)
+        change *= length
+        self.items += length * direction
+        self.sums += change
+        return change
