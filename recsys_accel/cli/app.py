@@ -27,6 +27,7 @@ _FLAGS = {
     r"\b(user|item|value|time|weight)=(?=[ .,])": r"--\1-column",
     r"\b(encoding|decimal)=(?=[ .,])": r"--\1",
     r"\btime_format=(?=[ .,])": "--time-format",
+    r"\bfeedback='(\w+)'": r"--set feedback=\1",
     r"\bmin_value\b": "--min-value",
     r"\bexclude_seen\b": "--include-seen",
 }

@@ -28,6 +28,9 @@ class Reading:
     item_column: Annotated[str | None, Option(help="A name, or a position from 0.")] = None
     value_column: OptionalColumn = None
     time_column: OptionalColumn = None
+    weight_column: Annotated[str | None, Option(help="Of each event's weight, or confidence.")] = (
+        None
+    )
     title_column: OptionalColumn = None
     titles: Annotated[Path | None, Option(help="A second file, of item ids and titles.")] = None
     min_value: Annotated[
@@ -44,13 +47,18 @@ class Reading:
     decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ','.")] = None
     time_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y %H:%M'.")] = None
 
-    def read(self, path: Path) -> tuple[Interactions, float | None]:
-        """Return the log and the least value that is a like, and report both."""
+    def read(self, path: Path, *, needs_likes: bool) -> tuple[Interactions, float | None]:
+        """Return the log and, if needed, the least value that is a like. Report both."""
+        if self.min_value is not None and not needs_likes:
+            raise SettingError(
+                "min_value concerns rankings. A model of ratings learns from all of them."
+            )
         data = read(
             path,
             *map(
                 _column, (self.user_column, self.item_column, self.value_column, self.time_column)
             ),
+            weight=_column(self.weight_column),
             title=_column(self.title_column),
             titles=self.titles,
             separator=self.separator and self.separator.replace("\\t", "\t"),
@@ -62,7 +70,7 @@ class Reading:
         columns = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in columns.items()))
         say(f"Rows: {describe(data)}")
-        threshold = self._threshold(data)
+        threshold = self._threshold(data) if needs_likes else None
         if threshold is not None:
             say(
                 f"Likes: values of {threshold:g} and up; "

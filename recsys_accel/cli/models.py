@@ -12,9 +12,13 @@ from recsys_accel.errors import SettingError
 from recsys_accel.models import (
     BPR,
     EASE,
+    Baseline,
+    ExplicitALS,
+    FunkSVD,
     ImplicitALS,
     ItemKNN,
     Popular,
+    RandomRating,
     Recommender,
     TruncatedSVD,
     UserKNN,
@@ -28,6 +32,10 @@ MODELS: dict[str, type[Recommender]] = {
     "user-knn": UserKNN,
     "svd": TruncatedSVD,
     "popular": Popular,
+    "funk-svd": FunkSVD,
+    "explicit-als": ExplicitALS,
+    "baseline": Baseline,
+    "random": RandomRating,
 }
 
 Settings = Annotated[

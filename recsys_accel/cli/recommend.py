@@ -36,7 +36,7 @@ def recommend(
     encoding: Encoding = "utf-8",
     include_seen: Annotated[bool, Option("--include-seen", help="Offer seen items too.")] = False,
     unknown: Annotated[
-        str, Option(help="For an unknown user: error, or fallback to popular.")
+        str, Option(help="For an unknown user: error, or fallback to popular or best-rated items.")
     ] = "error",
     as_json: Json = False,
 ) -> None:

@@ -24,7 +24,7 @@ def train(
     """Train a model on all of a log, and save it."""
     (recommender,) = build_models([model], settings, machine).values()
     check_output(output, file, reading.titles)
-    data = likes(*reading.read(file))
+    data = likes(*reading.read(file, needs_likes=recommender.feedback != "ratings"))
     started = time.perf_counter()
     recommender.fit(data)
     say(

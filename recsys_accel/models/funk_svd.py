@@ -23,7 +23,11 @@ from recsys_accel.models.ratings.table import Doubles, Ratings
 from recsys_accel.models.scorers import Scorer
 from recsys_accel.models.storage import Parameters
 
-_WARM_UP = 10  # Epochs over which an L1 penalty sets in. At once, it would zero the small start.
+_USUAL_STOPPING = 2.5
+"""Steps that start near zero hold a vector back like a ridge of one over the sum of the epochs'
+rates. This is that ridge under the defaults."""
+
+_WARM_UP = 20  # Epochs over which an L1 penalty sets in. At once, it would zero the small start.
 _WORST = 4  # The mean squared error of a sound fit, in variances. The mean rating alone has 1.
 
 
@@ -116,7 +120,9 @@ class FunkSVD(FactorModel, RatingModel):
         """Return the sum of the penalty's weights over rows with these numbers of ratings."""
         if not isinstance(self.regularization, str):
             return float(self.regularization) * counts
-        return natural_penalty(counts) if self.penalty == "l2" else 0.08 * np.sqrt(counts)
+        if self.penalty == "l1":  # In proportion to the size of one factor.
+            return (3 + 0.06 * counts) / math.sqrt(self.factors)
+        return natural_penalty(counts) - _USUAL_STOPPING
 
     def _signal_penalty(self, counts: Integers) -> Doubles:
         if isinstance(self.implicit_regularization, str):
@@ -159,12 +165,10 @@ class FunkSVD(FactorModel, RatingModel):
             )
 
     def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
-        # Steps that start at zero and stop early hold a vector back as a ridge of this size does.
-        stopping = 1 / sum(self._rates())
-
         def ridge(counts: Integers) -> Doubles:
-            own = self._row_penalty(counts) if self.penalty == "l2" else natural_penalty(counts)
-            return own + stopping
+            if self.penalty == "l1":
+                return natural_penalty(counts)
+            return self._row_penalty(counts) + 1 / sum(self._rates())
 
         def sums(new: Ratings) -> Floats:
             return np.asarray(shares(new) @ parameters["implicit_factors"])

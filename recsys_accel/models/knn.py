@@ -33,7 +33,7 @@ _SIMILARITIES = {"implicit": ["cosine", "jaccard", "bm25"], "ratings": ["cosine"
 class _Neighbors(RatingModel):
     neighbors: int = 100
     similarity: str = "cosine"
-    shrinkage: float = 20.0
+    shrinkage: float | str = "auto"
     normalize: bool = True
     weighted: bool = False
     feedback: str = "implicit"
@@ -52,7 +52,7 @@ class _Neighbors(RatingModel):
             self.similarity,
             _SIMILARITIES[self.feedback],
         )
-        check_number("shrinkage", self.shrinkage, 0, 1e20)
+        check_number("shrinkage", self.shrinkage, 0, 1e20, or_auto=True)
         check_choice("normalize", self.normalize, [True, False])
         check_choice("weighted", self.weighted, [False, True])
         check_choice("center", self.center, ["baseline", "mean"])
@@ -80,7 +80,9 @@ class _Neighbors(RatingModel):
 
     def _likeness(self) -> Likeness:
         normalize = self.normalize and self.feedback == "implicit"
-        return Likeness(self.neighbors, self.similarity, self.shrinkage, normalize)
+        usual = 100 if self.similarity == "pearson" else 20
+        shrinkage = usual if isinstance(self.shrinkage, str) else self.shrinkage
+        return Likeness(self.neighbors, self.similarity, shrinkage, normalize)
 
     def _learn(
         self, histories: Histories | Ratings, backend: Backend
@@ -135,7 +137,8 @@ class ItemKNN(_Neighbors):
             BM25's weighting, under which a user with few items counts for more. For ratings,
             ``"cosine"`` or ``"pearson"``: the cosine over only the ``n`` users who rated both,
             times ``(n - 1) / (n - 1 + shrinkage)``.
-        shrinkage: Lowers the similarities that rest on few users.
+        shrinkage: Lowers the similarities that rest on few users. ``"auto"`` is 20, and 100
+            for Pearson's.
         normalize: Whether each item's weights are scaled to sum to one.
         weighted: Whether the vectors hold summed values, rather than ones.
         feedback: ``"implicit"``, to which ``normalize`` and ``weighted`` belong, or ``"ratings"``,

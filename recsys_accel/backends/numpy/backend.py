@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from recsys_accel.backends.contract import Backend
-from recsys_accel.backends.numpy import pairwise, products, rating_steps, weighted_top_k
+from recsys_accel.backends.numpy import pairwise, products, rating_runs, weighted_top_k
 from recsys_accel.backends.numpy.blas import serial_blas, subtract_product
 from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
@@ -227,12 +227,12 @@ class NumpyBackend(Backend):
     ) -> tuple[Floats, Floats, PairFigures]:
         return users, items, prepared.run_epoch(users, items, learning_rate, seed)
 
-    def prepare_ratings(self, problem: RatingProblem) -> rating_steps.Runs:
-        return rating_steps.Runs(problem, self.threads)
+    def prepare_ratings(self, problem: RatingProblem) -> rating_runs.Runs:
+        return rating_runs.Runs(problem, self.threads)
 
     def rating_epoch(
         self,
-        prepared: rating_steps.Runs,
+        prepared: rating_runs.Runs,
         state: RatingState,
         pulls: Pulls,
         learning_rate: float,

@@ -17,13 +17,18 @@ _STAMP = zlib.crc32(
 )
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
     """Compile ``function`` at its first call, to run serially and without the GIL."""
     function.__qualname__ += f"_{_STAMP:08x}"
     # Kernels allocate nothing. Without its runtime, Numba also counts no references, whose atomic
     # updates would otherwise stand in inner loops and make the threads wait for each other.
     options = {"nogil": True, "fastmath": set(simd.FLAGS), "error_model": "numpy", "_nrt": False}
-    compiled = numba.njit(**options)(function)
+    compiled = numba.njit(**options, **more)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
     return compiled  # type: ignore[no-any-return]
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel into each caller, even where LLVM would find it too long for that."""
+    return kernel(function, forceinline=True)

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.numpy.compiler import kernel
+from recsys_accel.backends.numpy.compiler import inlined, kernel
+from recsys_accel.backends.numpy.draws import below, new_state
 from recsys_accel.backends.numpy.heaps import is_listed
-from recsys_accel.backends.numpy.memory import aligned_zeros, csr_of, frozen
+from recsys_accel.backends.numpy.memory import csr_of, frozen
 from recsys_accel.backends.numpy.pairwise_steps import descend, new_figures
 from recsys_accel.backends.numpy.simd import LANES, lanes_of, prefetch
-from recsys_accel.backends.problems import Floats, PairFigures, PairProblem
+from recsys_accel.backends.problems import Floats, Lists, PairFigures, PairProblem
 from recsys_accel.backends.spans import even_spans
 from recsys_accel.backends.threads import run_tasks
 
@@ -41,6 +42,9 @@ class Pairs:
         )
         if problem.bootstrap:
             self._owners = np.repeat(np.arange(len(self._lengths), dtype=np.uint32), self._lengths)
+            lists = Lists.of(problem.seen)
+            self._lists = (lists.starts, lists.stops, frozen(lists.items, np.int32))
+            self._whole_pool = self._pool(np.arange(items))
 
     def run_epoch(
         self, users: Floats, items: Floats, learning_rate: float, seed: int
@@ -62,10 +66,8 @@ class Pairs:
         return np.repeat(items.astype(np.uint32), self._problem.shares[items])
 
     def _bootstrap(self, model: Any, rng: np.random.Generator) -> list[NDArray[np.float64]]:
-        seen, pool = self._problem.seen, self._pool(np.arange(len(self._problem.shares)))
-        starts = seen.indptr.astype(np.int64)
-        lists, triples = (starts[:-1], starts[1:], frozen(seen.indices, np.int32)), self._buffer()
-        figures, state = new_figures(), _state(int(rng.integers(2**63)))
+        pool, lists, triples = self._whole_pool, self._lists, self._buffer()
+        figures, state = new_figures(), new_state(int(rng.integers(2**63)))
         for first in range(0, count := len(self._owners), _BUFFER):
             entries = rng.integers(count, size=min(_BUFFER, count - first))
             drawn = _draw(
@@ -101,7 +103,7 @@ class Pairs:
                 self._liked,
                 self._seen,
                 stock,
-                _state(seed),
+                new_state(seed),
                 scratch,
                 model,
                 figures,
@@ -125,18 +127,10 @@ class Pairs:
         return results
 
 
-def _state(seed: int) -> NDArray[np.uint64]:
-    """Give a generator's state cache lines of its own: threads would fight over a shared one."""
-    state = aligned_zeros((32,), np.uint64)
-    state[16] = seed
-    return state[16:17]
-
-
-@kernel
-def _below(state: Any, bound: int) -> Any:
-    """Draw from ``range(bound)``, by the high bits of Knuth's 64-bit linear congruence."""
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return ((state[0] >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32)
+@inlined
+def _next_slot(slot: int, tries: int, size: int, state: Any) -> Any:
+    """Draw a place in the pool. After many seen items, search on from the last instead."""
+    return np.int64(below(state, size)) if tries < _TRIES else (slot + 1) % size
 
 
 @kernel
@@ -158,12 +152,10 @@ def _draw(
             continue
         triples[count, 0], triples[count, 1] = user, liked[entry]
         for place in range(2, triples.shape[1]):
-            slot, tries = np.int64(_below(state, len(pool))), 0
+            slot, tries = np.int64(below(state, len(pool))), 0
             while is_listed(seen, user, pool[slot]):
                 tries += 1
-                slot = (
-                    np.int64(_below(state, len(pool))) if tries < _TRIES else (slot + 1) % len(pool)
-                )
+                slot = _next_slot(slot, tries, len(pool), state)
             triples[count, place] = pool[slot]
         count += 1
     return count
@@ -196,18 +188,14 @@ def _visit(
             chosen[length] = liked[1][n]
             length += in_group[liked[1][n]]
         for left in range(length if unseen else 0, 0, -1):
-            at = _below(state, left)
+            at = below(state, left)
             triples[count, 0], triples[count, 1] = user, chosen[at]
             chosen[at] = chosen[left - 1]
             for place in range(2, triples.shape[1]):
-                slot, tries = np.int64(_below(state, len(pool))), 0
+                slot, tries = np.int64(below(state, len(pool))), 0
                 while is_seen[pool[slot]]:
                     tries += 1
-                    slot = (
-                        np.int64(_below(state, len(pool)))
-                        if tries < _TRIES
-                        else (slot + 1) % len(pool)
-                    )
+                    slot = _next_slot(slot, tries, len(pool), state)
                 triples[count, place] = pool[slot]
             count += 1
             if count == len(triples):

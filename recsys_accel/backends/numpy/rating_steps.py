@@ -1,170 +1,158 @@
-"""Stochastic gradient descent on a ``RatingProblem``, on several threads and yet reproducible.
+"""The gradient steps of a ``RatingProblem``, on runs of one user's ratings.
 
-The users and the items are each cut into as many ranges as there are threads. In a round, every
-thread has one range of either, so no two touch the same row. Within such a block, an epoch visits
-short *runs* of one user's ratings in a random order, and the user's vector stays in registers.
+Four ratings are met with the same user's vector, which then takes their four steps at once. Their
+products overlap in the processor, and the user's vector is read and written a quarter as often.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from recsys_accel.backends.numpy.compiler import kernel
-from recsys_accel.backends.numpy.memory import csr_of, frozen
+from recsys_accel.backends.numpy.compiler import inlined, kernel
 from recsys_accel.backends.numpy.simd import (
     LANES,
+    ONE,
     forget_loads,
-    lanes_of,
     load,
     prefetch,
     store,
     total,
+    zeros,
 )
-from recsys_accel.backends.problems import Pulls, RatingProblem, RatingState
-from recsys_accel.backends.threads import run_tasks
 
-_RUN = 32
-_BLOCK_RATINGS = 15_000  # The least that is worth a task.
-_TASK_RUNS = 1 << 16  # Between chances to notice an interrupt.
-_AHEAD = np.uint64(3)  # Ratings between the prefetch of an item and its use.
-
-
-class Runs:
-    """A problem, ready for epochs."""
-
-    def __init__(self, problem: RatingProblem, threads: int) -> None:
-        self._problem, matrix = problem, problem.targets
-        self._groups = groups = max(1, min(threads, int((matrix.nnz / _BLOCK_RATINGS) ** 0.5)))
-        starts, items, targets = csr_of(matrix)
-        self._ratings = (
-            items,
-            targets,
-            frozen(problem.weights, np.float32),
-            frozen(problem.features, np.int32).view(np.uint32),
-            frozen(problem.coefficients, np.float32),
-        )
-        shares = np.arange(groups + 1) * matrix.nnz // groups
-        user_cuts = np.searchsorted(matrix.indptr, shares).tolist()
-        sample = np.sort(items[:: matrix.nnz // 100_000 + 1])
-        item_cuts = [
-            0,
-            *sample[np.arange(1, groups) * len(sample) // groups].tolist(),
-            matrix.shape[1],
-        ]
-        self._blocks = {}
-        for row in range(groups):
-            first, last = user_cuts[row : row + 2]
-            room = np.empty(
-                (last - first + int(starts[last] - starts[first]) // _RUN, 3), np.uint64
-            )
-            for column in range(groups):
-                count = _cut_runs(starts, items, first, last, *item_cuts[column : column + 2], room)
-                self._blocks[row, column] = room[:count].copy()
-
-    def run_epoch(self, state: RatingState, pulls: Pulls, learning_rate: float, seed: int) -> float:
-        """Change the state in place."""
-        problem, groups, rng = self._problem, self._groups, np.random.default_rng(seed)
-        penalties = (
-            problem.user_penalties,
-            problem.item_penalties,
-            problem.bias_penalties,
-            problem.bias_gains,
-        )
-        rules = (*(frozen(one, np.float32) for one in penalties), np.float32(learning_rate))
-        orders = {place: rng.permutation(len(runs)) for place, runs in self._blocks.items()}
-        passes = max(map(len, orders.values())) // _TASK_RUNS + 1
-
-        def visit(part: int, turn: int, row: int) -> Any:
-            place = row, (row + turn) % groups
-            runs = self._blocks[place].take(orders[place][part::passes], axis=0)
-            return _descend(
-                runs, self._ratings, rules, *state, *pulls, lanes_of(state.users.shape[1])
-            )
-
-        return float(
-            sum(
-                sum(run_tasks(partial(visit, part, turn), range(groups), groups))
-                for part in range(passes)
-                for turn in rng.permutation(groups).tolist()
-            )
-        )
+_AT_ONCE = np.uint64(4)
 
 
 @kernel
-def _cut_runs(
-    starts: Any, items: Any, first: int, last: int, low: int, high: int, runs: Any
-) -> int:
-    """List the user, start and stop of each run within a block, and return their number."""
-    count = 0
-    for user in range(first, last):
-        start = stop = np.int64(starts[user])
-        for n in range(starts[user], starts[user + 1]):
-            start += items[n] < low
-            stop += items[n] < high
-        for at in range(start, stop, _RUN):
-            runs[count, 0], runs[count, 1], runs[count, 2] = user, at, min(at + _RUN, stop)
-            count += 1
-    return count
-
-
-@kernel
-def _descend(
+def descend(
     runs: Any,
     ratings: Any,
+    terms: Any,
     rules: Any,
-    users: Any,
-    items: Any,
-    biases: Any,
+    state: Any,
     user_pulls: Any,
     item_pulls: Any,
     lanes: Any,
 ) -> float:
     """Step on each rating of the runs, and return the sum of their weighted squared errors."""
-    rated, targets, weights, features, coefficients = ratings
-    user_penalties, item_penalties, bias_penalties, gains, rate = rules
-    one, first_item, loss = np.float32(1), np.uint64(len(users)), 0.0
+    (users, items, biases), rated, loss = state, ratings[0], 0.0
+    user_decays, _, bias_decays, bias_rates, rate = rules
+    pieces, one = np.uint64(len(lanes)), np.uint64(1)
     for run in range(len(runs)):
         user, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
-        later = min(run + 2, len(runs) - 1)
-        line, following = runs[later, 1] // np.uint64(LANES), runs[min(run + 1, len(runs) - 1), 1]
+        later, following = min(run + 2, len(runs) - 1), min(run + 1, len(runs) - 1)
         prefetch(users, runs[later, 0], lanes)
-        prefetch(rated, line // np.uint64(2), (0, 0))
-        prefetch(targets, line // np.uint64(2), (0, 0))
-        prefetch(weights, line // np.uint64(2), (0, 0))
-        p, user_bias = load(users, user, lanes), biases[user]
-        user_keeps, squares = one - rate * user_penalties[user], np.float32(0)
-        for n in range(start, stop):
-            ahead = n + _AHEAD if n + _AHEAD < stop else following + (n + _AHEAD - stop)
-            prefetch(items, rated[min(ahead, np.uint64(len(rated) - 1))], lanes)
-            item = rated[n]
-            own = first_item + item
-            error = targets[n] - biases[own] - user_bias
-            for term in range(features.shape[1]):
-                error -= coefficients[n, term] * biases[features[n, term]]
-            error -= total(p * load(items, item, lanes))
-            pull = weights[n] * error
-            squares += pull * error
-
+        for line in range(
+            runs[later, 1] // np.uint64(LANES), runs[later, 2] // np.uint64(LANES) + one
+        ):
+            prefetch(rated, line, ONE)
+            prefetch(ratings[1], line, ONE)
+            prefetch(ratings[2], line, ONE)
+        bias, squares = biases[user], np.float32(0)
+        for n0 in range(start, stop, _AT_ONCE):
+            n1, n2, n3 = _next_three(n0, stop)
+            i0, i1, i2, i3 = (
+                rated[n0] * pieces,
+                rated[n1] * pieces,
+                rated[n2] * pieces,
+                rated[n3] * pieces,
+            )
+            s0 = s1 = s2 = s3 = zeros(ONE)
+            for piece in range(pieces):
+                p = load(users, user * pieces + piece, ONE)
+                s0 += p * load(items, i0 + piece, ONE)
+                s1 += p * load(items, i1 + piece, ONE)
+                s2 += p * load(items, i2 + piece, ONE)
+                s3 += p * load(items, i3 + piece, ONE)
+            a = _meet(n0, True, bias + total(s0), ratings, terms, rules, state)
+            b = _meet(n1, n1 > n0, bias + total(s1), ratings, terms, rules, state)
+            c = _meet(n2, n2 > n1, bias + total(s2), ratings, terms, rules, state)
+            d = _meet(n3, n3 > n2, bias + total(s3), ratings, terms, rules, state)
+            count = np.float32(n3 - n0 + one)
+            squares += a[0] + b[0] + c[0] + d[0]
+            bias += (
+                bias_rates[user] * (a[1] + b[1] + c[1] + d[1]) - count * bias_decays[user] * bias
+            )
+            keep = np.float32(1) - count * user_decays[user]
+            m0, end = (
+                (n0 + _AT_ONCE, stop)
+                if n0 + _AT_ONCE < stop
+                else (runs[following, 1], runs[following, 2])
+            )
+            m1, m2, m3 = _next_three(m0, end)
+            j0, j1, j2, j3 = (
+                rated[m0] * pieces,
+                rated[m1] * pieces,
+                rated[m2] * pieces,
+                rated[m3] * pieces,
+            )
             forget_loads()
-            q, step = load(items, item, lanes), rate * pull
-            changed = (one - rate * item_penalties[item]) * q + step * p
-            p = user_keeps * p + step * q
-            if item_pulls is not None:
-                changed += rate * load(item_pulls, item, lanes)
-            if user_pulls is not None:
-                p += rate * load(user_pulls, user, lanes)
-            store(items, item, changed)
-            user_bias += rate * gains[user] * (pull - bias_penalties[user] * user_bias)
-            biases[own] += rate * gains[own] * (pull - bias_penalties[own] * biases[own])
-            for term in range(features.shape[1]):
-                at = features[n, term]
-                biases[at] += (
-                    rate
-                    * gains[at]
-                    * (coefficients[n, term] * pull - bias_penalties[at] * biases[at])
-                )
-        store(users, user, p)
-        biases[user] = user_bias
+            for piece in range(pieces):
+                prefetch(items, j0 + piece, ONE)
+                prefetch(items, j1 + piece, ONE)
+                prefetch(items, j2 + piece, ONE)
+                prefetch(items, j3 + piece, ONE)
+                at = user * pieces + piece
+                p = load(users, at, ONE)
+                moved = keep * p
+                moved += _move(items, i0 + piece, p, a, item_pulls)
+                moved += _move(items, i1 + piece, p, b, item_pulls)
+                moved += _move(items, i2 + piece, p, c, item_pulls)
+                moved += _move(items, i3 + piece, p, d, item_pulls)
+                if user_pulls is not None:
+                    moved += (count * rate) * load(user_pulls, at, ONE)
+                store(users, at, moved)
+        biases[user] = bias
         loss += float(squares)
     return loss
+
+
+@inlined
+def _next_three(n: Any, stop: Any) -> Any:
+    """Return the ratings after ``n``. The last of a run fills the places beyond it."""
+    last = stop - np.uint64(1)
+    return min(n + np.uint64(1), last), min(n + np.uint64(2), last), min(n + np.uint64(3), last)
+
+
+@inlined
+def _meet(
+    n: int, counts: bool, estimate: float, ratings: Any, terms: Any, rules: Any, state: Any
+) -> Any:
+    """Step on rating ``n``'s biases, but the user's, unless it only fills a place.
+
+    Return its weighted squared error, its weighted error, and what ``_move`` needs.
+    """
+    (rated, targets, weights), (users, _, biases), share = ratings, state, np.float32(counts)
+    _, item_decays, bias_decays, bias_rates, rate = rules
+    own = np.uint64(len(users)) + rated[n]
+    error = targets[n] - biases[own] - estimate
+    if terms is not None:
+        for term in range(len(terms[0])):
+            error -= terms[1][term][n] * biases[terms[0][term][n]]
+    pull = share * weights[n] * error
+    biases[own] += bias_rates[own] * pull - share * bias_decays[own] * biases[own]
+    if terms is not None:
+        for term in range(len(terms[0])):
+            at = terms[0][term][n]
+            biases[at] += (
+                bias_rates[at] * terms[1][term][n] * pull - share * bias_decays[at] * biases[at]
+            )
+    return (
+        pull * error,
+        pull,
+        rate * pull,
+        np.float32(1) - share * item_decays[rated[n]],
+        share * rate,
+    )
+
+
+@inlined
+def _move(items: Any, at: int, user: Any, met: Any, item_pulls: Any) -> Any:
+    """Step on a piece of an item's vector, and return the step of the user's piece."""
+    _, _, step, keep, rate = met
+    item = load(items, at, ONE)
+    moved = keep * item + step * user
+    if item_pulls is not None:
+        moved += rate * load(item_pulls, at, ONE)
+    store(items, at, moved)
+    return step * item

@@ -15,7 +15,6 @@ Penalty = float | str
 
 # What "auto" assumes of standardised ratings, and how many observations that is worth.
 _NOISE, _VARIANCE, _PRIOR = 0.75, 0.15, 20
-_MOST_PENALTY = 1000
 
 
 def check_penalty(name: str, penalty: object) -> None:
@@ -30,6 +29,8 @@ class Term:
     index: NDArray[np.intp]
     size: int
     coefficients: Doubles | None = None
+    most_penalty: float = 1000
+    """The limit of ``"auto"``."""
 
     def sums(self, values: Doubles, power: int = 1) -> Doubles:
         """Add up each bias's ratings' values, times a power of their coefficients."""
@@ -61,7 +62,9 @@ class BiasFit:
         self.residuals = ratings.standardized(ratings.scale)
         self.weights = ratings.confidence(ratings.scale)
         self.masses = {name: term.sums(self.weights, 2) for name, term in terms.items()}
-        self.biases: dict[str, Doubles] = {name: np.zeros(term.size) for name, term in terms.items()}
+        self.biases: dict[str, Doubles] = {
+            name: np.zeros(term.size) for name, term in terms.items()
+        }
         self.penalties: dict[str, Any] = dict(zip(terms, penalties, strict=True))
 
     def sweep(self) -> None:
@@ -73,9 +76,10 @@ class BiasFit:
             mass, old = self.masses[name], self.biases[name]
             sums = term.sums(weighted) + mass * old
             if self.penalties[name] == "auto":
-                self.penalties[name] = _noise_over_signal(
+                noise, variance = _variances(
                     sums, mass, float(weighted @ self.residuals), len(weighted)
                 )
+                self.penalties[name] = noise / max(variance, noise / term.most_penalty)
             self.biases[name] = shrunk_means(sums, mass, self.penalties[name])
             self.residuals -= term.effect(self.biases[name] - old)
 
@@ -100,8 +104,8 @@ def shrunk_means(sums: Doubles, mass: Doubles, penalty: float) -> Doubles:
     return sums / np.where(mass > 0, mass + penalty, np.inf)
 
 
-def _noise_over_signal(sums: Doubles, mass: Doubles, squares: float, count: int) -> float:
-    """Estimate the best penalty: the variance within a bias's ratings over that between biases.
+def _variances(sums: Doubles, mass: Doubles, squares: float, count: int) -> tuple[float, float]:
+    """Estimate the variances of the noise and of the biases, whose ratio is the best penalty.
 
     A bias's ``sums**2 / mass`` is on average the noise plus ``mass`` times the biases' variance.
     """
@@ -109,4 +113,4 @@ def _noise_over_signal(sums: Doubles, mass: Doubles, squares: float, count: int)
     groups, between = used.sum(), (sums[used] ** 2 / mass[used]).sum()
     noise = (squares - between + _PRIOR * _NOISE) / (count - groups + _PRIOR)
     variance = (between - groups * noise + _PRIOR * _VARIANCE) / (mass.sum() + _PRIOR)
-    return float(noise / max(variance, noise / _MOST_PENALTY))
+    return float(noise), float(variance)

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats, Pulls, RatingProblem, RatingState
+from recsys_accel.backends.problems import (
+    Array,
+    Floats,
+    Integers,
+    Pulls,
+    RatingProblem,
+    RatingState,
+)
 from recsys_accel.models.factor_model import host_factors, random_vectors
 from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.lasso import Lasso
@@ -15,8 +22,8 @@ from recsys_accel.models.ratings.table import Doubles, Ratings
 from recsys_accel.models.storage import Parameters
 
 _START = 0.3  # The length of the first vectors.
-_HEAVIEST_STEP = 0.2  # The rate times a weight. Steps much longer than this overshoot.
-_BIAS_GAIN = 0.5
+_LONGEST_STEP = 0.2  # The rate times a weight or a penalty. A few such steps at once overshoot.
+_BIAS_GAIN = 0.6  # Biases start near their best, so shorter steps only spare them noise.
 
 
 class Penalties(NamedTuple):
@@ -117,13 +124,19 @@ class Descent:
     def _pose(self, penalties: Penalties, rate: float) -> RatingProblem:
         ratings, start = self._ratings, self._start
 
-        def for_each_step(total: Any, counts: Any) -> Floats:
-            # More would carry a number past zero.
-            return np.asarray(np.minimum(total / np.maximum(counts, 1), 0.5 / rate), np.float32)
+        def decays(totals: Doubles, counts: Integers) -> Floats:
+            each = totals / np.maximum(counts, 1) * (not penalties.lasso)
+            return np.asarray(np.minimum(each, _LONGEST_STEP / rate), np.float32)
 
-        counts = {
-            name: np.bincount(term.index, minlength=term.size) for name, term in start.terms.items()
-        }
+        bias_penalties, gains = {}, {}
+        for name, term in start.terms.items():
+            counts = np.maximum(np.bincount(term.index, minlength=term.size), 1)
+            bias_penalties[name] = start.penalties[name] / counts
+            # Large coefficients, as of a long drift, and large penalties would lengthen the steps.
+            stiffness = np.maximum(
+                start.masses[name] / counts, bias_penalties[name] * rate / _LONGEST_STEP
+            )
+            gains[name] = _BIAS_GAIN / np.maximum(stiffness, 1)
         firsts = dict(zip(self._sizes, np.cumsum([0, *self._sizes.values()]), strict=False))
         others = [name for name in self._sizes if name not in ("user", "item")]
         features = np.empty((len(ratings), len(others)), np.int32)
@@ -133,21 +146,12 @@ class Descent:
             coefficients[:, column] = start.terms[name].coefficients
         return RatingProblem(
             ratings.holding(ratings.standardized(ratings.scale)),
-            start.weights.astype(np.float32).clip(max=max(1, _HEAVIEST_STEP / rate)),
+            start.weights.astype(np.float32).clip(max=max(1, _LONGEST_STEP / rate)),
             features,
             coefficients,
-            for_each_step(penalties.users * (not penalties.lasso), ratings.user_counts),
-            for_each_step(penalties.items * (not penalties.lasso), ratings.item_counts),
-            self._joined(
-                {name: for_each_step(start.penalties[name], counts[name]) for name in counts}
-            ),
-            # Large coefficients, as of a long drift, would lengthen the steps.
-            self._joined(
-                {
-                    name: _BIAS_GAIN
-                    / np.maximum(1, start.masses[name] / np.maximum(counts[name], 1))
-                    for name in counts
-                }
-            ),
+            decays(penalties.users, ratings.user_counts),
+            decays(penalties.items, ratings.item_counts),
+            self._joined(bias_penalties),
+            self._joined(gains),
             rate,
         )

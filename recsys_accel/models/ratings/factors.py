@@ -164,4 +164,4 @@ def natural_penalty(counts: Integers) -> Doubles:
     The constant is a prior, which holds rows with few ratings near zero. The rest grows with the
     noise that a longer row could fit.
     """
-    return 4 + 0.04 * counts
+    return 6.5 + 0.04 * counts

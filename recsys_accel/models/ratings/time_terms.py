@@ -22,6 +22,9 @@ NAMES = ("period", "drift", "day")
 
 Times = NDArray[np.datetime64]
 
+_DAY_PENALTY = (
+    15  # At most. Most users rate on few days, so their own bias hides the days' variance.
+)
 _LATER = 2**30  # A day after all others.
 
 
@@ -92,7 +95,9 @@ class TimeTerms:
         if "day_keys" in given:
             keys, wanted = given["day_keys"], _day_keys(users, days)
             index = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-            terms["day"] = Term(index, len(keys), (keys[index] == wanted).astype(np.float64))
+            terms["day"] = Term(
+                index, len(keys), (keys[index] == wanted).astype(np.float64), _DAY_PENALTY
+            )
         return terms
 
     def of_training(self, ratings: Ratings) -> dict[str, Term]:
