@@ -12,6 +12,7 @@ from bench.race import Row, Setup, machine, print_rows
 
 PAIR = ["ours-numpy", "implicit"]
 ALL = [*PAIR, "rusket", "irspack", "cmfrec"]
+RATERS = ["ours-numpy", "surprise"]
 
 CASES = {
     "als-small": ("als", ALL, "small", 64, 15),
@@ -42,6 +43,18 @@ CASES = {
         "TruncatedSVD",
         "gowalla",
     ),
+    "funk-svd": ("rater", [*RATERS, "cornac", "rusket", "ours-jax"], "FunkSVD", "ml-1m-ratings"),
+    "funk-svd-small": ("rater", [*RATERS, "cornac", "rusket"], "FunkSVD", "ml-100k-ratings"),
+    "funk-svd-large": ("rater", ["ours-numpy", "cornac", "rusket"], "FunkSVD", "large-ratings"),
+    "svd++": ("rater", RATERS, "SVD++", "ml-1m-ratings"),
+    "svd++-small": ("rater", [*RATERS, "surprise-uncached"], "SVD++", "ml-100k-ratings"),
+    "explicit-als": ("rater", ["ours-numpy", "cmfrec", "ours-jax"], "ExplicitALS", "ml-1m-ratings"),
+    "explicit-als-large": ("rater", ["ours-numpy", "cmfrec"], "ExplicitALS", "large-ratings"),
+    "item-knn-ratings": ("rater", RATERS, "ItemKNN", "ml-1m-ratings"),
+    "user-knn-ratings": ("rater", RATERS, "UserKNN", "ml-1m-ratings"),
+    "baseline": ("rater", RATERS, "Baseline", "ml-1m-ratings"),
+    "random": ("rater", RATERS, "RandomRating", "ml-1m-ratings"),
+    "svd-ratings": ("rater", ["ours-numpy"], "TruncatedSVD", "ml-1m-ratings"),
     "start-up": ("start_up",),
 }
 """A function of ``bench.cases`` and its arguments."""

@@ -61,12 +61,16 @@ def main() -> int:
             partial(cases.top_k, setup, names, data, 1_000_000),
             partial(cases.ranker, setup, names, "BPR", data),
             partial(cases.ranker, setup, [*working, "textbook"], "EASE", data),
+            partial(cases.rater, setup, [*working, "ours-numpy"], "FunkSVD", f"{data}-ratings"),
+            partial(cases.rater, setup, [*working, "ours-numpy"], "ExplicitALS", f"{data}-ratings"),
             partial(cases.ranker, setup, [*working, "ours-numpy"], "ItemKNN", data),
             partial(cases.ranker, setup, [*working, "ours-numpy"], "TruncatedSVD", data),
             partial(cases.ranker, setup, working, "UserKNN", data),
             partial(cases.top_k, setup, names, data, 500, singly=True),
             partial(cases.als, setup, names, data, 128, 5),
             partial(cases.als, setup, names, data, 256, 5),
+            partial(cases.rater, setup, [*working, "ours-numpy"], "SVD++", f"{data}-ratings"),
+            partial(cases.rater, setup, [*working, "ours-numpy"], "ItemKNN", f"{data}-ratings"),
         ]
         for run in races[: 2 if options.rehearse else None] if working else []:
             record(run())

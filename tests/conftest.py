@@ -67,9 +67,9 @@ def run_python(code, **environment):
     return done.stdout.strip()
 
 
-def log_of(*events, columns=("user", "item", "value", "time")):
+def log_of(*events, columns=("user", "item", "value", "time"), **options):
     return ra.Interactions.from_frame(
-        dict(zip(columns, map(list, zip(*events, strict=True)), strict=False))
+        dict(zip(columns, map(list, zip(*events, strict=True)), strict=False)), **options
     )
 
 

@@ -45,7 +45,7 @@ cupy = SimpleNamespace(
         array if isinstance(array, DeviceArray) else np.array(array).view(DeviceArray)
     ),
     asnumpy=_asnumpy,
-    add=SimpleNamespace(at=lambda *arrays: np.add.at(*map(_on_host, arrays))),
+    add=SimpleNamespace(at=_on_device(np.add.at)),
     concatenate=lambda arrays: np.concatenate(list(map(_on_host, arrays))).view(DeviceArray),
     stack=lambda arrays: np.stack(list(map(_on_host, arrays))).view(DeviceArray),
     linalg=SimpleNamespace(

@@ -56,9 +56,15 @@ class Reading:
         data = read(
             path,
             *map(
-                _column, (self.user_column, self.item_column, self.value_column, self.time_column)
+                _column,
+                (
+                    self.user_column,
+                    self.item_column,
+                    self.value_column,
+                    self.time_column,
+                    self.weight_column,
+                ),
             ),
-            weight=_column(self.weight_column),
             title=_column(self.title_column),
             titles=self.titles,
             separator=self.separator and self.separator.replace("\\t", "\t"),

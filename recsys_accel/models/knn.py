@@ -79,10 +79,12 @@ class _Neighbors(RatingModel):
         return server.support(server.known_users([]), *server.find_pairs(users, items, unknown))
 
     def _likeness(self) -> Likeness:
-        normalize = self.normalize and self.feedback == "implicit"
+        rated = self.feedback == "ratings"
         usual = 100 if self.similarity == "pearson" else 20
         shrinkage = usual if isinstance(self.shrinkage, str) else self.shrinkage
-        return Likeness(self.neighbors, self.similarity, shrinkage, normalize)
+        return Likeness(
+            self.neighbors, self.similarity, shrinkage, self.normalize and not rated, signed=rated
+        )
 
     def _learn(
         self, histories: Histories | Ratings, backend: Backend

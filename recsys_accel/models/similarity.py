@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Denominator, Lists, TopK
+from recsys_accel.backends.problems import NOTHING, Denominator, Lists, TopK
 from recsys_accel.models.scorers import sparse_of
 
+_ROUNDING = 1e-6
 _K1, _B = 1.2, 0.75  # BM25's usual saturation, and its weight of a row's length.
 
 
@@ -19,6 +20,8 @@ class Likeness(NamedTuple):
     similarity: str
     shrinkage: float
     normalize: bool
+    signed: bool
+    """Whether rows have negative entries, so that a product of 0 can be left a rounding error."""
 
 
 class Space:
@@ -59,6 +62,8 @@ class Space:
         places, size = np.arange(rows.shape[0]), len(self._squares)
         own = Lists(places, places + (first is not None), places + (first or 0))
         best = self._best(rows, min(int(self._likeness.neighbors), size), own)
+        if self._likeness.signed:
+            best.items[best.scores < _ROUNDING] = NOTHING
         if self._likeness.normalize:
             totals = best.scores.clip(0).sum(axis=1, keepdims=True)
             np.divide(best.scores, totals, out=best.scores, where=totals > 0)

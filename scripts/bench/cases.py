@@ -10,7 +10,7 @@ import recsys_accel as ra
 from bench import laps
 from bench.contestants import AlsJob, our_als
 from bench.data import matrix_files, public
-from bench.judges import judge_als, judge_lists, judge_ranking
+from bench.judges import judge_als, judge_lists, judge_ranking, judge_ratings
 from bench.race import Row, Setup, race
 
 
@@ -59,6 +59,29 @@ def ranker(
             for name in names
         },
         partial(judge_ranking, test[users]),
+        setup,
+    )
+
+
+def rater(setup: Setup, names: Sequence[str], model: str, data: str) -> list[Row]:
+    """Race whole fits of a model of ratings. A kNN can put work off, so its predictions count."""
+    (train, test), together = matrix_files(data, setup.folder), model.endswith("KNN")
+    return race(
+        f"{model}, {data}: a whole fit{' and the test predictions' * together}",
+        {
+            name: partial(
+                laps.fit_and_predict,
+                model,
+                name,
+                train,
+                test,
+                setup.threads,
+                setup.device,
+                together,
+            )
+            for name in names
+        },
+        partial(judge_ratings, sparse.load_npz(test)),
         setup,
     )
 

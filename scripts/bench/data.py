@@ -1,4 +1,4 @@
-"""The benchmark's data sets, as binary matrices with a held-out part."""
+"""The benchmark's data sets, as matrices with a held-out part: binary, or of ratings."""
 
 import gzip
 import os
@@ -39,6 +39,24 @@ def _split(data: ra.Interactions) -> Matrices:
     return train, test
 
 
+def _ratings(data: ra.Interactions) -> Matrices:
+    shape = (int(data.user_ids[-1]) + 1, int(data.item_ids[-1]) + 1)
+    train, test = (
+        sparse.csr_array(
+            (
+                part.values,
+                (
+                    part.user_ids[part.user_codes].astype(np.int32),
+                    part.item_ids[part.item_codes].astype(np.int32),
+                ),
+            ),
+            shape,
+        )
+        for part in ra.split.random(data, 0.2)
+    )
+    return train, test
+
+
 def _gowalla() -> Matrices:
     """Read the published split, in which a line is a user and then their items."""
     parts = []
@@ -55,6 +73,10 @@ DATA: dict[str, Callable[[], Matrices]] = {
     "large": lambda: _split(ra.datasets.generate(137_000, 20_000, 10_000_000)),
     "8000-items": lambda: _split(ra.datasets.generate(137_000, 8000, 9_000_000)),
     "41000-items": lambda: _split(ra.datasets.generate(137_000, 41_000, 5_000_000)),
+    "small-ratings": lambda: _ratings(ra.datasets.load("cinema")),
+    "large-ratings": lambda: _ratings(ra.datasets.generate(137_000, 20_000, 10_000_000)),
+    "ml-100k-ratings": lambda: _ratings(ra.read(public("ml-100k/u.data"))),
+    "ml-1m-ratings": lambda: _ratings(ra.read(public("ml-1m-ratings/ratings.csv.gz"))),
     "gowalla": _gowalla,
     "ml-1m": lambda: _split(ra.read(public("ml-1m-ncf/train.rating.gz"))),
 }

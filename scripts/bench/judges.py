@@ -63,3 +63,9 @@ def judge_ranking(test: sparse.csr_array, lists: Any) -> dict[str, float]:
             Metric(METRICS["ndcg"], 10)(found & (lists >= 0), np.diff(test.indptr)).mean()
         )
     }
+
+
+def judge_ratings(test: sparse.csr_array, ratings: Any) -> dict[str, float]:
+    """Return the RMSE of predictions for the entries of ``test``, clipped to its scale."""
+    errors = np.clip(ratings, test.data.min(), test.data.max()) - test.data
+    return {"rmse": float(np.sqrt(np.mean(errors**2)))}

@@ -18,6 +18,7 @@ from bench import contestants
 from bench.contestants import AlsJob
 from bench.race import Lap, peak_mb, timed
 from bench.rankers import RANKERS
+from bench.raters import RATERS
 
 
 def fit_als(name: str, train: Path, job: AlsJob) -> Lap:
@@ -46,6 +47,23 @@ def fit_and_rank(model: str, name: str, train: Path, users: Any, threads: int, d
     peak = peak_mb()
     top_seconds, lists = timed(partial(rank, users))
     return Lap(seconds, lists, {"top_10_seconds": top_seconds, "rehearsal": rehearsal}, peak)
+
+
+def fit_and_predict(
+    model: str, name: str, train: Path, test: Path, threads: int, device: str, together: bool
+) -> Lap:
+    """Time a whole fit and the test predictions, ``together`` or apart. A rehearsal compiles."""
+    matrix, pairs = sparse.load_npz(train), sparse.load_npz(test).tocoo().coords
+    enter = RATERS[model][name]
+    if name == "ours-jax":
+        enter(matrix, threads, device)()(*pairs)
+    else:
+        enter(matrix[:200], threads, device)()(np.arange(1, 10), np.arange(1, 10))
+    fit_seconds, predict = timed(enter(matrix, threads, device))
+    peak = peak_mb()
+    predict_seconds, ratings = timed(partial(predict, *pairs))
+    extras = {"fit_seconds": fit_seconds, "predict_seconds": predict_seconds}
+    return Lap(fit_seconds + together * predict_seconds, ratings, extras, peak)
 
 
 def recommend(name: str, train: Path, saved: Path, job: AlsJob, users: int, singly: bool) -> Lap:

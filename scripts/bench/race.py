@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import statistics
 import sys
 import time
@@ -120,7 +121,19 @@ def machine(setup: Setup) -> Row:
 
     from threadpoolctl import threadpool_info
 
-    wanted = ("numpy", "scipy", "numba", "jax", "cupy", "implicit", "irspack", "cmfrec", "rusket")
+    wanted = (
+        "numpy",
+        "scipy",
+        "numba",
+        "jax",
+        "cupy",
+        "implicit",
+        "irspack",
+        "cmfrec",
+        "rusket",
+        "cornac",
+        "scikit",
+    )
     return {
         "platform": platform.platform(),
         "python": sys.version.split()[0],
@@ -133,6 +146,8 @@ def machine(setup: Setup) -> Row:
             }
         ),
         "versions": {
-            one.name: one.version for one in distributions() if one.name.split("-")[0] in wanted
+            one.name: one.version
+            for one in distributions()
+            if re.split("[-_]", one.name)[0] in wanted
         },
     }

@@ -91,6 +91,18 @@ def _bpr(backend: Backend, rows: int) -> float:
     return max(0.0, 0.97 - here / on_cpu)
 
 
+def _funk_svd(settings: dict[str, Any], backend: Backend, rows: int) -> float:
+    """Colliding updates show in the RMSE, which may be 1% higher."""
+    train, test = ra.split.random(ra.datasets.generate(rows, rows // 5, rows * 30))
+    here, on_cpu = (
+        ra.evaluate(
+            ra.FunkSVD(32, **settings, backend=name, device=device, progress=False).fit(train), test
+        )["rmse"]
+        for name, device in ((backend.name, backend.device), ("numpy", "cpu"))
+    )
+    return max(0.0, here / on_cpu - 1.01)
+
+
 def _model(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> float:
     """Fit, serve, fold in, and open on the CPU, beside the ``numpy`` backend."""
     data = ra.datasets.generate(rows // 2, rows // 5, rows * 10)
@@ -122,6 +134,17 @@ CHECKS: dict[str, Callable[[Backend, int], float]] = {
     "ItemKNN, sparse top_k_weighted": partial(_model, partial(ra.ItemKNN, similarity="jaccard")),
     "UserKNN": partial(_model, partial(ra.UserKNN, similarity="jaccard")),
     "TruncatedSVD": partial(_model, partial(ra.TruncatedSVD, 8)),
+    "FunkSVD, rating_epoch": partial(_funk_svd, {}),
+    "FunkSVD, all techniques": partial(
+        _funk_svd, {"implicit": True, "temporal": True, "penalty": "l1"}
+    ),
+    "ExplicitALS": partial(_model, partial(ra.ExplicitALS, 16, 3)),
+    "Baseline": partial(_model, ra.Baseline),
+    "RandomRating": partial(_model, ra.RandomRating),
+    "TruncatedSVD, ratings": partial(_model, partial(ra.TruncatedSVD, 8, feedback="ratings")),
+    # With every neighbour kept, rounding cannot choose between two.
+    "ItemKNN, overlaps": partial(_model, partial(ra.ItemKNN, 10**6, "pearson", feedback="ratings")),
+    "UserKNN, overlaps": partial(_model, partial(ra.UserKNN, 10**6, feedback="ratings")),
     "Popular": partial(_model, ra.Popular),
     "ImplicitALS, cg": partial(_model, partial(ra.ImplicitALS, epochs=3)),
     "ImplicitALS, exact": partial(_model, partial(ra.ImplicitALS, epochs=3, solver="exact")),

@@ -193,3 +193,48 @@ def test_demo(run):
     assert list(ndcg)[-1] == "popular"
     assert ndcg["als"] > 1.3 * ndcg["popular"]
     assert lines[-1].split()[:2] == ["10", "The"]
+
+
+def test_a_model_of_ratings_learns_from_all_of_them(run, write, tmp_path):
+    log = write("user,item,rating,trust\n1,a,5,3\n1,b,0,1\n2,a,5,1\n")
+    printed = run(
+        "train", log, "--model", "baseline", "--weight-column", "trust", "-o", tmp_path / "m"
+    )
+    assert "Likes" not in printed.err
+    assert ra.load(tmp_path / "m").mean_ == 4
+    assert items(run("recommend", tmp_path / "m", "--user", 2, "--json")) == ["b"]
+    assert (
+        "--min-value concerns rankings"
+        in run(
+            "train", log, "--model", "baseline", "--min-value", 4, "-o", tmp_path / "m", status=1
+        ).err
+    )
+
+
+def test_evaluating_ratings(run, tmp_path):
+    data = ra.datasets.generate(300, 200, 9000)
+    data.to_pandas().rename(columns={"value": "rating"}).to_csv(
+        log := tmp_path / "log.csv", index=False
+    )
+    table = run(
+        "evaluate",
+        log,
+        "--model=random",
+        "--model=item-knn",
+        "--set=feedback=ratings",
+        "--split=random",
+    )
+    assert [line.split()[0] for line in table.out.splitlines()] == ["model", "item-knn", "random"]
+    assert table.out.split()[1:3] == ["rmse", "mae"]
+    assert "item-knn: no neighbour covers" in table.err
+
+    results = json.loads(run("evaluate", log, "--metric=rmse", "--metric=ndcg@5", "--json").out)[
+        "results"
+    ]
+    train, test = ra.split.by_user(data)
+    right = ra.evaluate(ra.Baseline().fit(train), test, ["rmse", "ndcg@5"], min_value=4)
+    assert (results[1]["model"], results[1]["metrics"]) == ("baseline", pytest.approx(right))
+    assert (
+        "--set feedback=ratings"
+        in run("evaluate", log, "--model=svd", "--metric=mae", status=1).err
+    )

@@ -178,3 +178,14 @@ def test_ratings_are_told_from_counts(write, header, values, threshold):
         f"1,2,{value}\n" for value in values
     )
     assert liking_threshold(ra.read(write(content))) == threshold
+
+
+@pytest.mark.parametrize("ids", [[3, 4, 6], [-(2**63), 0, 2**63 - 1]])
+def test_arrays_of_integers_are_found_as_lists_are(ids):
+    index = log_of(*((one, 0) for one in ids)).users
+    wanted = [5, *ids[::-1], -7, 2**62]
+    assert (
+        index.find(np.array(wanted)).tolist()
+        == index.find(wanted).tolist()
+        == [-1, 2, 1, 0, -1, -1]
+    )

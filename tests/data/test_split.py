@@ -13,7 +13,9 @@ logs = st.lists(
 )
 
 
-@pytest.mark.parametrize("split", [ra.split.by_user, ra.split.by_time, ra.split.leave_last])
+@pytest.mark.parametrize(
+    "split", [ra.split.random, ra.split.by_user, ra.split.by_time, ra.split.leave_last]
+)
 @given(events=logs)
 def test_the_parts_add_up_and_hold_only_their_own_ids(split, events):
     data = log_of(*events, *LONG)
@@ -67,3 +69,27 @@ def test_low_ratings_from_the_future_do_not_count_as_seen(split):
 def test_impossible_splits(call, cause):
     with pytest.raises(ra.RecsysError, match=cause):
         call()
+
+
+@given(events=logs)
+def test_folds_test_each_pair_once_whatever_the_order(events):
+    data, backwards = log_of(*events, *LONG), log_of(*LONG, *events[::-1])
+    folds, tested = ra.split.k_fold(data, 3, seed=1), []
+    for (train, test), (_, same) in zip(folds, ra.split.k_fold(backwards, 3, seed=1), strict=True):
+        assert Counter(events_of(train) + events_of(test)) == Counter(events_of(data))
+        assert Counter(events_of(test)) == Counter(events_of(same))
+        tested.append({event[:2] for event in events_of(test)})
+    assert sum(map(len, tested)) == len(set.union(*tested)) == data.to_sparse().nnz
+    assert max(map(len, tested)) - min(map(len, tested)) <= 1
+    assert events_of(folds[-1][1]) == events_of(folds[1:][1][1])
+
+
+def test_a_random_share_of_the_pairs():
+    data = log_of(*LONG, *LONG)
+    train, test = ra.split.random(data, 0.3)
+    assert (len(train.items), len(test.items), len(test)) == (7, 3, 6)
+    assert events_of(test) != events_of(ra.split.random(data, 0.3, seed=1)[1])
+    with pytest.raises(ra.DataError, match="too few pairs"):
+        ra.split.random(log_of((1, 1)))
+    with pytest.raises(ra.DataError, match="11 folds need"):
+        ra.split.k_fold(data, 11)

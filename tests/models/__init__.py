@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.models.suite")
+pytest.register_assert_rewrite("tests.models.suite", "tests.models.ratings.suite")

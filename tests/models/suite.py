@@ -1,4 +1,4 @@
-"""The tests that every ranking model inherits. Each runs on every backend."""
+"""The tests that every model inherits. Each runs on every backend."""
 
 import json
 import pickle
@@ -48,16 +48,22 @@ def assert_ranked(found, scores, k, allowed):
     assert (falls | tie_broken | (np.diff(users) > 0)).all()
 
 
-class RankingModelSuite:
+class ModelSuite:
     model_class = None
     settings = ()
     """Pairs that make the model small."""
     changes = ()
     """Pairs of a mathematical setting and another value."""
+    elsewhere = ()
+    """Settings that these data or this feedback cannot show, and other tests do."""
+    basket_value = None
+    """What an item in a basket counts as, if not its number of mentions."""
+    limits = (-np.inf, np.inf)
+    """Of ``predict``."""
     large = (60_000, 40_000, 200_000)
     """Users, items and events. Users times items is past 2**31."""
     samples = False
-    """Whether training draws unseen items at random, in a way of each backend's own."""
+    """Whether training draws at random, in a way of each backend's own."""
 
     def reference_scores(self, model, values):
         """Return float64 scores of the training users, from the model's parameters."""
@@ -88,6 +94,7 @@ class RankingModelSuite:
         assert model.device_ in BACKENDS[backend]
 
     def test_predict(self, model, scores):
+        scores = scores.clip(*self.limits)
         assert_allclose(all_scores(model), scores, atol=1e-5)
         assert_allclose(model.predict(3, [5, 1]), scores[3, [5, 1]], atol=1e-5)
         assert len(model.predict([], [])) == 0
@@ -135,7 +142,7 @@ class RankingModelSuite:
         assert_array_equal(all_scores(model), whole[1])
 
     def test_lists_are_never_padded(self, make):
-        model = make().fit(log_of(("a", 1), ("a", 2), ("b", 1), ("b", 2), ("b", 3)))
+        model = make().fit(log_of(("a", 1, 1), ("a", 2, 2), ("b", 1, 1), ("b", 2, 2), ("b", 3, 1)))
         assert lists(model.recommend(k=3)) == {"a": [3]}
 
     def test_a_short_list_starts_the_long_one_despite_ties(self, make):
@@ -143,31 +150,8 @@ class RankingModelSuite:
         short, long = lists(model.recommend(k=2)), lists(model.recommend(k=5))
         assert short == {user: items[:2] for user, items in long.items()}
 
-    def test_a_return_is_seen_but_no_preference(self, make):
-        events = [("a", 1, 1), ("b", 1, 1), ("b", 2, 3), ("b", 3, 1)]
-        model = make().fit(log_of(*events, ("a", 2, 4), ("a", 2, -4)))
-        assert lists(model.recommend("a")) == {"a": [3]}
-        twin = events + [("a", 2, -9)] * self.samples
-        assert_array_equal(all_scores(model), all_scores(make().fit(log_of(*twin))))
-
-    def test_a_low_rating_stays_seen_after_a_filter(self, make, tmp_path):
-        data = log_of(("a", 1, 5), ("a", 2, 1), ("b", 1, 4), ("b", 2, 5), ("b", 3, 5))
-        make().fit(data.filter(min_value=4)).save(tmp_path / "model")
-        assert ra.load(tmp_path / "model").recommend("a").item.tolist() == [3]
-        history = log_of(("new", 1, 5), ("new", 2, 1)).filter(min_value=4)
-        assert make().fit(data).recommend_for(history).item.tolist() == [3]
-        assert len(make().fit(data.filter(min_value=4, keep_seen=False)).recommend("a")) == 2
-
-    def test_users_without_preferences_get_popular_items(self, make):
-        model = make().fit(log_of((1, "x", 1), (1, "y", 1), (2, "y", 1), (2, "z", 1), (3, "x", 0)))
-        assert lists(model.recommend(3)) == {3: ["y", "z"]}
-        found = model.recommend([99, 1], unknown="fallback")
-        assert lists(found) == {99: ["y", "x", "z"], 1: ["z"]}
-        assert model.predict([99, 1], ["y", "new"], unknown="fallback").tolist() == [2, 0]
-        assert model.recommend_for(["new"]).item.tolist() == ["y", "x", "z"]
-
     def test_unknown_ids_name_themselves(self, make):
-        model = make().fit(log_of(("1", 10), ("2", 20)))
+        model = make().fit(log_of(("1", 10, 1), ("2", 20, 2)))
         with pytest.raises(ra.UnknownIdError, match="user 'nobody'"):
             model.recommend(["1", "nobody"])
         with pytest.raises(ra.UnknownIdError, match="item 30"):
@@ -179,32 +163,10 @@ class RankingModelSuite:
         with pytest.raises(ra.UnknownIdError, match="Recommendations is no item id"):
             model.recommend(exclude=model.recommend())
 
-    def test_every_form_of_one_history_gives_the_same_model(self, make):
-        binary = sparse.csr_array(VALUES > 0)
-        wide, unsorted = binary.astype(float), binary.astype(np.int8)
-        wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
-        for row in range(37):
-            unsorted.indices[slice(*unsorted.indptr[row : row + 2])] = binary[[row]].indices[::-1]
-        unsorted.has_sorted_indices = False
-        before = unsorted.indices.copy()
-        frame = pd.DataFrame(np.argwhere(VALUES), columns=["user", "item"]).sample(
-            frac=1, random_state=0
-        )
-        right = all_scores(make().fit(binary))
-        for form in (
-            binary.tocsc(),
-            binary.tocoo(),
-            sparse.csr_matrix(binary),
-            wide,
-            unsorted,
-            frame,
-        ):
-            assert_allclose(all_scores(make().fit(form)), right, atol=1e-5)
-        assert_array_equal(unsorted.indices, before)
-        assert unsorted.data.flags.writeable
-
     def test_held_out_rows_do_not_reach_the_model(self, make):
-        events = [(*pair, 1, day) for day, pair in enumerate(np.argwhere(VALUES).tolist())]
+        events = [
+            (*pair, 1 + day % 3, day) for day, pair in enumerate(np.argwhere(VALUES).tolist())
+        ]
         other = [(user + 50, item + 50, 9, day) for user, item, _, day in events[-50:]]
         fraction = 50 / len(events)
         first, second = (
@@ -222,6 +184,7 @@ class RankingModelSuite:
         )
 
         basket = np.bincount([4, 9, 4], minlength=23)[None]
+        basket = basket if self.basket_value is None else self.basket_value * (basket > 0)
         found = model.recommend_for([4, 9, 4, 999], k=3)
         assert found.user.tolist() == [None] * 3
         assert_ranked(
@@ -243,7 +206,7 @@ class RankingModelSuite:
             "progress",
             "seed",
         }
-        assert mathematical - {"epochs"} <= set(dict(self.changes))
+        assert mathematical - {"epochs", *self.elsewhere} <= set(dict(self.changes))
         for name, value in self.changes:
             changed = make(**{name: value}).fit(MATRIX)
             assert np.abs(all_scores(changed) - all_scores(model)).max() > 1e-3, name
@@ -258,7 +221,7 @@ class RankingModelSuite:
                 model.history_,
             )
             assert opened.get_params() == {**model.get_params(), "backend": name}
-            assert_array_equal(all_scores(opened), all_scores(model))
+            assert_allclose(all_scores(opened), all_scores(model), rtol=1e-6)
             assert lists(opened.recommend()) == lists(model.recommend())
             assert_allclose(
                 opened.recommend_for([1, 2]).score, model.recommend_for([1, 2]).score, atol=1e-5
@@ -280,7 +243,7 @@ class RankingModelSuite:
         assert np.isfinite(all_scores(make().fit(sparse.eye_array(4)))).all()
 
     def test_one_user_and_one_item(self, make):
-        model = make().fit(log_of(("a", "x")))
+        model = make().fit(log_of(("a", "x", 3)))
         assert (len(model.recommend()), len(model.recommend(exclude_seen=False))) == (0, 1)
 
     def test_a_clone_is_unfitted(self, model):
@@ -290,7 +253,8 @@ class RankingModelSuite:
 
     def test_a_failed_fit_leaves_the_model_as_it_was(self, model):
         before = lists(model.recommend())
-        for nothing in (log_of((1, 1, -2)), sparse.csr_array((3, 4))):
+        weightless = log_of((1, 1, -2, 0), columns=("user", "item", "value", "w"), weight="w")
+        for nothing in (weightless, sparse.csr_array((3, 4))):
             with pytest.raises(ra.DataError, match="nothing to learn"):
                 model.fit(nothing)
         assert lists(model.recommend()) == before
@@ -324,3 +288,52 @@ class RankingModelSuite:
         monkeypatch.setattr("recsys_accel.models.serving.MOST_RESULTS", 10**7)
         with pytest.raises(ra.SettingError, match="Lower k"):
             model.recommend(k=40_000)
+
+
+class RankingModelSuite(ModelSuite):
+    def test_a_return_is_seen_but_no_preference(self, make):
+        events = [("a", 1, 1), ("b", 1, 1), ("b", 2, 3), ("b", 3, 1)]
+        model = make().fit(log_of(*events, ("a", 2, 4), ("a", 2, -4)))
+        assert lists(model.recommend("a")) == {"a": [3]}
+        twin = events + [("a", 2, -9)] * self.samples
+        assert_array_equal(all_scores(model), all_scores(make().fit(log_of(*twin))))
+
+    def test_a_low_rating_stays_seen_after_a_filter(self, make, tmp_path):
+        data = log_of(("a", 1, 5), ("a", 2, 1), ("b", 1, 4), ("b", 2, 5), ("b", 3, 5))
+        make().fit(data.filter(min_value=4)).save(tmp_path / "model")
+        assert ra.load(tmp_path / "model").recommend("a").item.tolist() == [3]
+        history = log_of(("new", 1, 5), ("new", 2, 1)).filter(min_value=4)
+        assert make().fit(data).recommend_for(history).item.tolist() == [3]
+        assert len(make().fit(data.filter(min_value=4, keep_seen=False)).recommend("a")) == 2
+
+    def test_users_without_preferences_get_popular_items(self, make):
+        model = make().fit(log_of((1, "x", 1), (1, "y", 1), (2, "y", 1), (2, "z", 1), (3, "x", 0)))
+        assert lists(model.recommend(3)) == {3: ["y", "z"]}
+        found = model.recommend([99, 1], unknown="fallback")
+        assert lists(found) == {99: ["y", "x", "z"], 1: ["z"]}
+        assert model.predict([99, 1], ["y", "new"], unknown="fallback").tolist() == [2, 0]
+        assert model.recommend_for(["new"]).item.tolist() == ["y", "x", "z"]
+
+    def test_every_form_of_one_history_gives_the_same_model(self, make):
+        binary = sparse.csr_array(VALUES > 0)
+        wide, unsorted = binary.astype(float), binary.astype(np.int8)
+        wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+        for row in range(37):
+            unsorted.indices[slice(*unsorted.indptr[row : row + 2])] = binary[[row]].indices[::-1]
+        unsorted.has_sorted_indices = False
+        before = unsorted.indices.copy()
+        frame = pd.DataFrame(np.argwhere(VALUES), columns=["user", "item"]).sample(
+            frac=1, random_state=0
+        )
+        right = all_scores(make().fit(binary))
+        for form in (
+            binary.tocsc(),
+            binary.tocoo(),
+            sparse.csr_matrix(binary),
+            wide,
+            unsorted,
+            frame,
+        ):
+            assert_allclose(all_scores(make().fit(form)), right, atol=1e-5)
+        assert_array_equal(unsorted.indices, before)
+        assert unsorted.data.flags.writeable

@@ -24,9 +24,9 @@ def similarities(model, rows, new=None):
             rarity * (1 + d) * one / (one + d) for one, d in zip((rows, left), damping, strict=True)
         )
     products, a, b = left @ rows.T, (left**2).sum(axis=1)[:, None], (rows**2).sum(axis=1)
-    below = (
-        a + b - products if model.similarity == "jaccard" else np.sqrt(a * b)
-    ) + model.shrinkage
+    below = (a + b - products if model.similarity == "jaccard" else np.sqrt(a * b)) + (
+        20 if model.shrinkage == "auto" else model.shrinkage
+    )
     found = products / np.maximum(below, 1e-30)
     return found - np.diag(found.diagonal()) if new is None else found
 
@@ -40,6 +40,7 @@ def weights(model, rows, new=None):
 class TestItemKNN(RankingModelSuite):
     model_class = ra.ItemKNN
     settings = (("neighbors", 5), ("shrinkage", 2.0))
+    elsewhere = ("feedback", "center", "amplification", "damping")
     changes = (
         ("neighbors", 6),
         ("similarity", "jaccard"),

@@ -65,6 +65,25 @@ def test_version_1_files_of_the_other_models_open(backend, name, predicted, fold
 
 
 @pytest.mark.parametrize(
+    ("name", "predicted", "folded_in"),
+    [
+        ("baseline", [3.4421, 3.096], [3.4598, 3.1136]),
+        ("random", [0.3327, 5.0], [5.0938, 4.9309]),
+        ("funk-svd", [3.5209, 2.3395], [3.8065, 2.613]),
+        ("explicit-als", [3.8181, 2.133], [3.6081, 2.364]),
+        ("rating-item-knn", [4.0761, 2.9823], [4.0862, 3.1631]),
+        ("rating-user-knn", [4.5251, 2.7131], [5.7949, 3.2131]),
+        ("rating-svd", [3.7347, 2.4606], [3.6844, 2.6256]),
+    ],
+)
+def test_version_1_files_of_rating_models_open(backend, name, predicted, folded_in):
+    model = ra.load(SAVED / f"{name}-v1.model", backend)
+    assert_allclose(model.predict("di", [20, 40], "2024-04-22"), predicted, atol=1e-4)
+    found = model.recommend_for(log_of((1, 10, 5), (1, 30, 2)))
+    assert_allclose(found.score, folded_in, atol=1e-4)
+
+
+@pytest.mark.parametrize(
     ("damage", "cause"),
     [
         (lambda content: content[:-3], "truncated"),

@@ -11,6 +11,7 @@ from tests.models.suite import MATRIX, VALUES, RankingModelSuite, all_scores
 class TestTruncatedSVD(RankingModelSuite):
     model_class = ra.TruncatedSVD
     settings = (("factors", 5),)
+    elsewhere = ("feedback", "imputation")
     changes = (("factors", 6), ("weighted", True))
 
     def reference_scores(self, model, values):

@@ -23,7 +23,8 @@ from recsys_accel.models.storage import Parameters
 
 _START = 0.3  # The length of the first vectors.
 _LONGEST_STEP = 0.2  # The rate times a weight or a penalty. A few such steps at once overshoot.
-_BIAS_GAIN = 0.6  # Biases start near their best, so shorter steps only spare them noise.
+# Short steps spare a bias with many ratings their noise. One with few needs longer ones.
+_BIAS_GAIN, _BIAS_VISITS = 0.25, 10
 
 
 class Penalties(NamedTuple):
@@ -133,10 +134,10 @@ class Descent:
             counts = np.maximum(np.bincount(term.index, minlength=term.size), 1)
             bias_penalties[name] = start.penalties[name] / counts
             # Large coefficients, as of a long drift, and large penalties would lengthen the steps.
-            stiffness = np.maximum(
-                start.masses[name] / counts, bias_penalties[name] * rate / _LONGEST_STEP
+            stiffness = np.maximum(start.masses[name] / counts, 1) + bias_penalties[name]
+            gains[name] = np.minimum(
+                _BIAS_GAIN + _BIAS_VISITS / counts, _LONGEST_STEP / rate / stiffness
             )
-            gains[name] = _BIAS_GAIN / np.maximum(stiffness, 1)
         firsts = dict(zip(self._sizes, np.cumsum([0, *self._sizes.values()]), strict=False))
         others = [name for name in self._sizes if name not in ("user", "item")]
         features = np.empty((len(ratings), len(others)), np.int32)
