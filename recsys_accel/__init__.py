@@ -7,6 +7,7 @@
 10
 """
 
+from recsys_accel import plots
 from recsys_accel.data import datasets, split
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.ratings import liking_threshold
@@ -15,6 +16,7 @@ from recsys_accel.errors import (
     BackendError,
     DataError,
     DataWarning,
+    MissingExtraError,
     ModelFileError,
     NotFittedError,
     RecsysError,
@@ -22,23 +24,26 @@ from recsys_accel.errors import (
     TooLargeError,
     UnknownIdError,
 )
-from recsys_accel.evaluation import Evaluation, evaluate
+from recsys_accel.evaluation import Evaluation, Leaderboard, Range, Tuning, compare, evaluate, tune
 from recsys_accel.models import (
     BPR,
     EASE,
     Baseline,
+    BuyAgain,
     ExplicitALS,
     FunkSVD,
     ImplicitALS,
     ItemKNN,
     Popular,
     RandomRating,
-    Recommendations,
+    RatingModel,
     Recommender,
     TruncatedSVD,
     UserKNN,
     load,
 )
+from recsys_accel.serving.results import Explanation, Recommendations, SimilarItems, SimilarUsers
+from recsys_accel.serving.vectors import Vectors
 
 __version__ = "0.1.0"
 
@@ -47,30 +52,43 @@ __all__ = [
     "EASE",
     "BackendError",
     "Baseline",
+    "BuyAgain",
     "DataError",
     "DataWarning",
     "Evaluation",
+    "Explanation",
     "ExplicitALS",
     "FunkSVD",
     "ImplicitALS",
     "Interactions",
     "ItemKNN",
+    "Leaderboard",
+    "MissingExtraError",
     "ModelFileError",
     "NotFittedError",
     "Popular",
     "RandomRating",
+    "Range",
+    "RatingModel",
     "Recommendations",
     "Recommender",
     "RecsysError",
     "SettingError",
+    "SimilarItems",
+    "SimilarUsers",
     "TooLargeError",
     "TruncatedSVD",
+    "Tuning",
     "UnknownIdError",
     "UserKNN",
+    "Vectors",
+    "compare",
     "datasets",
     "evaluate",
     "liking_threshold",
     "load",
+    "plots",
     "read",
     "split",
+    "tune",
 ]

@@ -27,6 +27,10 @@ class BackendError(RecsysError, RuntimeError):
     """A backend or a device is missing or does not work."""
 
 
+class MissingExtraError(RecsysError, ImportError):
+    """A feature needs a library that only an extra installs."""
+
+
 class TooLargeError(RecsysError, MemoryError):
     """A job would not fit in memory, and was not started."""
 

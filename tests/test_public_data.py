@@ -22,8 +22,7 @@ from recsys_accel.cli.models import MODELS
     ],
 )
 def test_from_the_raw_file_to_recommendations(run, public_data, tmp_path, file, user, rows, least):
-    every = [f"--model={name}" for name, one in MODELS.items() if one.feedback == "implicit"]
-    report = json.loads(run("evaluate", public_data / file, *every, "--json").out)
+    report = json.loads(run("evaluate", public_data / file, "--model=all", "--json").out)
     ndcg = {result["model"]: result["metrics"]["ndcg@10"] for result in report["results"]}
     popular = ndcg.pop("popular")
     assert report["rows"] == rows

@@ -19,17 +19,25 @@ _INSTALL = {
 
 
 def get_backend(
-    name: str = "auto", device: str | None = None, threads: int | None = None
+    name: str = "auto",
+    device: str | None = None,
+    threads: int | None = None,
+    *,
+    differentiating: bool = False,
 ) -> Backend:
     """Open a backend, importing its library only now.
 
     ``"auto"`` is ``numpy``, the fastest on a CPU, unless ``device="gpu"``: then it is the first
     of ``cupy`` and ``jax`` that works. Without a ``device``, a backend uses its library's default.
+    Only ``jax`` can be ``differentiating`` a function of the user's.
     """
     check_choice("backend", name, ["auto", *BACKENDS])
     check_choice("device", device, [None, "cpu", "gpu"])
     if threads is not None:
         check_integer("threads", threads, most=4096)
+    if differentiating:
+        check_choice("With a loss of your own, backend", name, ["auto", "jax"])
+        name = "jax"
     if name == "auto":
         return _any_gpu() if device == "gpu" else get_backend("numpy", device, threads)
     if device is not None and device not in BACKENDS[name]:

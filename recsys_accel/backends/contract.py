@@ -40,7 +40,12 @@ class Overlaps(ABC):
 
     @abstractmethod
     def top_correlations(
-        self, queries: sparse.csr_array, k: int, excluded: Lists, shrinkage: float
+        self,
+        queries: sparse.csr_array,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+        shrinkage: float,
     ) -> TopK:
         """Rank the columns whose correlation over their ``n`` shared places is positive.
 

@@ -1,5 +1,6 @@
 """The prepared numbers that kernels take and give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -124,6 +125,8 @@ class PairProblem:
     """For each column of the users' vectors, 1 if it is learned and 0 if it is fixed."""
     learning_rate: float
     """The largest that will be used."""
+    loss: Callable[[Array, Array, Array], Array] | None = None
+    """Of ``p``, ``a`` and ``b``, in the first term's place. It needs a differentiating backend."""
 
 
 class PairFigures(NamedTuple):

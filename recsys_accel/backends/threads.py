@@ -5,12 +5,16 @@ Ctrl-C. Short tasks on threads that live for one call have none of these faults.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_alone = ContextVar("alone", default=False)
 
 
 def usable_cores() -> int:
@@ -20,13 +24,23 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Run tasks in turn, with the same results, because the caller's peers use the other cores."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
     """Return ``work(task)`` for each task, in order.
 
     The calling thread takes tasks too, and so notices an interrupt within one task's time.
     """
     helpers = min(threads, len(tasks)) - 1
-    if helpers < 1:
+    if helpers < 1 or _alone.get():
         return [work(task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = list(enumerate(tasks))[::-1]

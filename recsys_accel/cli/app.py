@@ -4,30 +4,58 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
-from recsys_accel.cli import demo, doctor, evaluate, recommend, train
+from recsys_accel.cli import (
+    demo,
+    doctor,
+    evaluate,
+    explain,
+    export,
+    recommend,
+    similar,
+    train,
+    tune,
+    update,
+)
 from recsys_accel.cli.output import say
 from recsys_accel.errors import DataWarning, RecsysError
 
 app = typer.Typer(
-    help="Train, evaluate and serve collaborative-filtering recommenders.",
+    help="Train, evaluate and serve collaborative-filtering recommenders.\n\n"
+    "From a log to a model: compare with evaluate --model all, then tune the best with --output. "
+    "Serve that file with recommend, similar and explain, and keep it current with update.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train.train, recommend.recommend, evaluate.evaluate, demo.demo, doctor.doctor):
+for command in (
+    evaluate.evaluate,
+    tune.tune,
+    train.train,
+    recommend.recommend,
+    similar.similar,
+    explain.explain,
+    update.update,
+    export.export,
+    demo.demo,
+    doctor.doctor,
+):
     app.command()(command)
 
-_FLAGS = {
+_FLAGS: dict[str, Any] = {
     r"header=False": "--no-header",
     r"time=False": "--time-column none",
-    r"\b(user|item|value|time|weight)=(?=[ .,])": r"--\1-column",
+    r"\b(user|item|value|time|weight|event)=(?=[ .,])": r"--\1-column",
     r"\b(encoding|decimal)=(?=[ .,])": r"--\1",
     r"\btime_format=(?=[ .,])": "--time-format",
     r"\bfeedback='(\w+)'": r"--set feedback=\1",
+    r"\b(event_weight|seen_event|hit_event)s\b": lambda found: "--" + found[1].replace("_", "-"),
+    r"\bsearch='(\w+)'": r"--search \1",
+    r"filter\(min_item_count=\)": "--min-item-count",
     r"\bmin_value\b": "--min-value",
     r"\bexclude_seen\b": "--include-seen",
 }

@@ -2,17 +2,23 @@
 
 import json
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
+from typer import Option
 
+from recsys_accel.checks import check_choice
+from recsys_accel.cli.options import Json
 from recsys_accel.errors import SettingError
+from recsys_accel.extras import require
 from recsys_accel.files import check_writable, replacing
-from recsys_accel.models import Recommendations
-from recsys_accel.tables import format_cell
+from recsys_accel.tables import Table, format_cell
 
 FORMATS = (".csv", ".json", ".parquet")
+_PICTURES = (".png", ".svg", ".pdf")
 
 _FORMULA = r"^(\s*[=@]|\s*[-+]\d*\D|[\t\r])"  # A signed whole number is harmless.
 
@@ -30,28 +36,99 @@ def check_output(output: Path, *inputs: Path | None) -> None:
             raise SettingError(
                 f"--output {output} is in the input folder, where it would be read as data."
             )
-        if target.exists() and source.exists() and target.samefile(source):
-            raise SettingError(f"--output {output} is also an input, and would be overwritten.")
+        if target == source.resolve() or (
+            target.exists() and source.exists() and target.samefile(source)
+        ):
+            raise SettingError(
+                f"--output {output} is also an input, or another output, and would be overwritten."
+            )
 
 
-def write_recommendations(found: Recommendations, path: Path) -> None:
-    """Write a file in the format that its ending names."""
+@dataclass(frozen=True)
+class Results:
+    """Where a table goes."""
+
+    output: Annotated[
+        Path | None, Option("--output", "-o", help=f"A file: {', '.join(FORMATS)}.")
+    ] = None
+    as_json: Json = False
+
+    def check(self, *inputs: Path | None) -> None:
+        """Refuse a bad output before any work."""
+        if self.output is not None:
+            check_choice("The ending of --output", self.output.suffix.lower(), FORMATS)
+            check_output(self.output, *inputs)
+
+    def deliver(
+        self, table: Table, document: Callable[[], Any] | None = None, rows: int | None = None
+    ) -> None:
+        """Write or print a table. ``document`` makes the JSON, if that is more than the rows.
+
+        A table with a document is a summary, which is printed even if it is written too.
+        """
+        as_json = partial(_json, document, table)
+        if self.output is not None:
+            with replacing(self.output) as draft:
+                _write(table, draft, self.output.suffix.lower(), as_json)
+            say(f"Wrote {len(table):,} rows to {self.output}")
+        if self.output is None or document is not None:
+            print(as_json() if self.as_json else table.to_text(rows))
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Where a picture goes."""
+
+    plot: Annotated[Path | None, Option(help=f"A picture to write: {', '.join(_PICTURES)}.")] = None
+
+    def check(self, *inputs: Path | None) -> None:
+        """Refuse a bad output, or say that Matplotlib is missing, before any work."""
+        if self.plot is not None:
+            check_choice("The ending of --plot", self.plot.suffix.lower(), _PICTURES)
+            check_output(self.plot, *inputs)
+            require("matplotlib.figure", "--plot", "plots")
+
+    def draw(self, *panels: Callable[[Any], object], height: float = 4) -> None:
+        """Draw panels side by side. No window is needed."""
+        if self.plot is None:
+            return
+        figure = require("matplotlib.figure", "--plot", "plots").Figure(
+            (3 + 4 * len(panels), height), layout="constrained"
+        )
+        for panel, axes in zip(
+            panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
+        ):
+            panel(axes)
+        with replacing(self.plot) as draft:
+            figure.savefig(draft, format=self.plot.suffix[1:].lower(), dpi=150)
+        say(f"Drew {self.plot}")
+
+
+def _json(document: Callable[[], Any] | None, table: Table) -> str:
+    return (
+        json.dumps(table.to_records(titles=True))
+        if document is None
+        else json.dumps(document(), indent=2)
+    )
+
+
+def _write(table: Table, draft: Path, ending: str, as_json: Callable[[], str]) -> None:
+    if ending == ".json":
+        draft.write_text(as_json(), encoding="utf-8")
+        return
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    ending, columns = path.suffix.lower(), found.columns(titles=True)
-    if found.user.dtype.kind == "O":  # Unknown users can be text among integer ids.
-        columns["user"] = np.frompyfunc(str, 1, 1)(found.user)
-    with replacing(path) as draft:
-        if ending == ".json":
-            draft.write_text(json.dumps(found.to_records(titles=True)), encoding="utf-8")
-        elif ending == ".parquet":
-            parquet.write_table(pa.table(columns), draft)
-        else:
-            table = pa.table({name: _inert(pa.array(one)) for name, one in columns.items()})
-            with draft.open("wb") as file:
-                file.write(",".join(columns).encode() + b"\n")
-                csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+    from recsys_accel.data.cells import to_arrow
+
+    columns = {name: to_arrow(one) for name, one in table.columns(titles=True).items()}
+    if ending == ".parquet":
+        parquet.write_table(pa.table(columns), draft)
+        return
+    with draft.open("wb") as file:
+        file.write(",".join(columns).encode() + b"\n")
+        inert = pa.table({name: _inert(one) for name, one in columns.items()})
+        csv.write_csv(inert, file, csv.WriteOptions(include_header=False))
 
 
 def _inert(column: Any) -> Any:

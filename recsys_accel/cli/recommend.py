@@ -1,94 +1,56 @@
 """``recsys-accel recommend``."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from recsys_accel.checks import check_choice
-from recsys_accel.cli.inputs import Encoding
-from recsys_accel.cli.options import Json, Machine, with_option_groups
-from recsys_accel.cli.output import FORMATS, check_output, say, write_recommendations
-from recsys_accel.data.ids import IdIndex
-from recsys_accel.data.reading import read
-from recsys_accel.models import load
-from recsys_accel.models.filters import ItemFilter
-from recsys_accel.tables import format_table
-
-_ITEM_FILE = "one item id a line, or a log of users and items"
+from recsys_accel.cli.inputs import Reading
+from recsys_accel.cli.options import Machine, with_option_groups
+from recsys_accel.cli.output import Results
+from recsys_accel.cli.saved import (
+    Basket,
+    ModelFile,
+    Stock,
+    open_model,
+    read_for,
+    typed,
+    typed_basket,
+)
+from recsys_accel.errors import SettingError
 
 
 @with_option_groups
 def recommend(
-    model_file: Annotated[Path, Argument(metavar="MODEL", help="A file that train wrote.")],
+    model_file: ModelFile,
+    results: Results,
+    stock: Stock,
     machine: Machine,
     user: Annotated[
         list[str] | None, Option(help="A user's id. Repeat for more. [default: all]")
     ] = None,
+    basket: Basket = None,
+    history: Annotated[Path | None, Option(help="A log of new users, instead of --user.")] = None,
     k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help=f"A file: {', '.join(FORMATS)}.")
-    ] = None,
-    exclude_file: Annotated[Path | None, Option(help=f"Not to offer: {_ITEM_FILE}.")] = None,
-    candidates_file: Annotated[Path | None, Option(help=f"All to offer: {_ITEM_FILE}.")] = None,
-    encoding: Encoding = "utf-8",
     include_seen: Annotated[bool, Option("--include-seen", help="Offer seen items too.")] = False,
     unknown: Annotated[
         str, Option(help="For an unknown user: error, or fallback to popular or best-rated items.")
     ] = "error",
-    as_json: Json = False,
 ) -> None:
-    """Recommend items from a saved model."""
-    if output is not None:
-        check_choice("The ending of --output", output.suffix.lower(), FORMATS)
-        check_output(output, model_file, exclude_file, candidates_file)
-    model = load(model_file, **asdict(machine))
+    """Recommend items from a saved model, for its users or for new ones."""
+    if sum(map(bool, (user, basket, history))) > 1:
+        raise SettingError("Give only one of --user, --basket and --history.")
+    results.check(model_file, history, stock.exclude_file, stock.candidates_file)
+    model = open_model(model_file, machine)
     data = model.server_.data
-    say(f"Model: {type(model).__name__} on {model.backend_} ({model.device_})")
-    found = model.recommend(
-        _typed(user, data.users) if user else None,
-        k,
-        exclude_seen=not include_seen,
-        candidates=_read_filter(candidates_file, data.items, encoding),
-        exclude=_read_filter(exclude_file, data.items, encoding),
-        unknown=unknown,
-    )
-    if output is not None:
-        write_recommendations(found, output)
-        say(f"Wrote {len(found):,} rows to {output}")
-    elif as_json:
-        print(json.dumps(found.to_records(titles=True)))
+    options = {"k": k, "exclude_seen": not include_seen, **stock.filters(data.items)}
+    if basket:
+        found = model.recommend_for(typed_basket(basket, data.items), **options)
+    elif history:
+        reading = Reading(encoding=None if stock.encoding == "utf-8" else stock.encoding)
+        found = model.recommend_for(read_for(model, history, reading)[0], **options)
     else:
-        print(
-            format_table({name: one.tolist() for name, one in found.columns(titles=True).items()})
+        found = model.recommend(
+            typed(user, data.users) if user else None, **options, unknown=unknown
         )
-
-
-def _typed(texts: list[str], index: IdIndex) -> list[Any]:
-    """Give ids from the command line, or from a file, the model's type."""
-    return [index.respell(text) for text in texts]
-
-
-def _read_filter(path: Path | None, items: IdIndex, encoding: str) -> ItemFilter:
-    if path is None:
-        return None
-    from recsys_accel.data.catalogues import read_item_list
-    from recsys_accel.data.sources import NoRowsError
-
-    ids = read_item_list(path.expanduser(), encoding)
-    if ids is None:
-        try:
-            log = read(path, value=False, time=False, title=False, encoding=encoding)
-        except NoRowsError:
-            return []
-        known, total = (items.match(log.item_ids) >= 0).sum(), len(log.items)
-        say(f"{path}: items for {len(log.users):,} users; the model knows {known:,} of {total:,}")
-        return log
-    ids = _typed(ids, items)
-    say(
-        f"{path}: items for everyone; the model knows {(items.find(ids) >= 0).sum():,} of "
-        f"{len(ids):,}"
-    )
-    return ids
+    results.deliver(found)

@@ -25,6 +25,7 @@ from recsys_accel.data.cells import (
     tidy,
 )
 from recsys_accel.data.columns import Column
+from recsys_accel.data.events import EventTypes
 from recsys_accel.data.interactions import Interactions, Source
 from recsys_accel.data.times import read_times
 from recsys_accel.errors import DataError, DataWarning
@@ -62,11 +63,20 @@ class RawLog:
         return column.combine_chunks()
 
 
-def assemble(raw: RawLog, time_format: str | None, decimal: str | None) -> Interactions:
+@dataclass(frozen=True)
+class Conversion:
+    """What the caller says of the cells."""
+
+    time_format: str | None
+    decimal: str | None
+    types: EventTypes
+
+
+def assemble(raw: RawLog, how: Conversion) -> Interactions:
     """Convert the cells, and leave out rows without a user, an item or a value."""
-    check_choice("decimal", decimal, [None, ".", ","])
+    check_choice("decimal", how.decimal, [None, ".", ","])
     try:
-        data = _convert(raw, time_format, decimal)
+        data = _convert(raw, how)
     except CellError as error:
         raise DataError(f"{raw.locate(error.row)}: {error}") from None
     if len(data) < len(raw.table):
@@ -80,13 +90,14 @@ def assemble(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
     return data
 
 
-def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Interactions:
+def _convert(raw: RawLog, how: Conversion) -> Interactions:
     readers: dict[str, Callable[[pa.Array], Any]] = {
         "user": partial(read_ids, role="user", from_text=raw.from_text),
         "item": partial(read_ids, role="item", from_text=raw.from_text),
-        "value": partial(read_numbers, role="value", decimal=decimal, usual=raw.decimal),
-        "weight": partial(read_numbers, role="weight", decimal=decimal, usual=raw.decimal),
-        "time": partial(read_times, time_format=time_format),
+        "value": partial(read_numbers, role="value", decimal=how.decimal, usual=raw.decimal),
+        "weight": partial(read_numbers, role="weight", decimal=how.decimal, usual=raw.decimal),
+        "time": partial(read_times, time_format=how.time_format),
+        "event": how.types.read,
         "title": lambda column: distinct(column.cast(pa.large_string())),
     }
     roles = raw.table.column_names
@@ -96,6 +107,9 @@ def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
         )
     ids = {role: read[role] for role in ("user", "item")}
     numbers = {role: read[role] for role in ("value", "weight") if role in read}
+    typed = read.get("event", {})
+    if typed:
+        numbers["event"] = typed["values"]
     complete = _complete_rows(ids, numbers, raw)
     ids = {
         role: (drop_markers(cells, codes[complete]), codes) for role, (cells, codes) in ids.items()
@@ -109,18 +123,22 @@ def _convert(raw: RawLog, time_format: str | None, decimal: str | None) -> Inter
         index_ids(cells, codes[rows], role, from_text=raw.from_text)
         for role, (cells, codes) in ids.items()
     )
+    values = numbers.get("value")
+    if typed:
+        values = typed.pop("values") * (1 if values is None else values)
     return Interactions(
         users,
         items,
         user_codes,
         item_codes,
-        values=numbers["value"][rows] if "value" in roles else None,
+        values=None if values is None else values[rows],
         weights=numbers["weight"][rows] if "weight" in roles else None,
         times=read["time"][rows] if "time" in roles else None,
         titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in roles
         else None,
         source=Source(raw.columns, left_out=int((~complete).sum())),
+        **{name: flags[rows] for name, flags in typed.items()},
     )
 
 

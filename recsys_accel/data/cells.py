@@ -45,6 +45,20 @@ def to_numpy(column: pa.Array, null: Any) -> NDArray[Any]:
     return numbers
 
 
+def to_arrow(column: Any) -> Any:
+    """Convert a column of any library, or a list."""
+    try:
+        return (
+            column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column, from_pandas=True)
+        )
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        # Spreadsheets give columns that mix numbers and text. As text, they lose nothing.
+        import pandas as pd
+
+        cells = np.array(list(column), dtype=object)
+        return pa.array([as_text(cell) for cell in cells], mask=pd.isna(cells))
+
+
 def distinct(column: pa.Array) -> tuple[list[Any], NDArray[np.int32]]:
     """Return a column's distinct cells, then ``None``, and each row's position among them."""
     encoded = column.dictionary_encode()

@@ -1,7 +1,7 @@
 """Which column of a log holds the user, the item, the value and so on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from recsys_accel.errors import DataError
@@ -11,6 +11,9 @@ Column: TypeAlias = str | int
 
 Named: TypeAlias = Mapping[str, Column | None]
 """The columns that the caller chose, by role. ``None`` leaves a role to be recognised."""
+
+Chooser: TypeAlias = Callable[[Sequence[str]], dict[str, int]]
+"""From the names of columns to each role's position."""
 
 
 def _ids_of(nouns: str) -> list[set[str]]:
@@ -62,6 +65,14 @@ _USUAL = {
     "value": [_RATINGS | _AMOUNTS, {"weight"}],
     "time": [_MOMENTS | {"ts", "createdat", "ratedat"}],
     "weight": [],
+    "event": [
+        {
+            start + end
+            for start in ("event", "action", "interaction", "behavior", "behaviour", "activity")
+            for end in ("", "type", "name")
+        },
+        {"type"},
+    ],
     "title": [
         {"title"},
         {noun + end for noun in _THINGS.split() for end in ("title", "name")},
@@ -95,7 +106,7 @@ def count_roles(cells: Sequence[str], named: Named) -> int:
 
 
 def find_columns(names: Sequence[str], named: Named) -> dict[str, int]:
-    """Return the position of each role's column. Only the user and the item must have one."""
+    """Return the position of each role's column. The user, item and any event must have one."""
     found = {
         role: _position(names, role, choice)
         for role, choice in named.items()
@@ -114,8 +125,8 @@ def find_columns(names: Sequence[str], named: Named) -> dict[str, int]:
             if matches:
                 found[role] = matches[0]
                 break
-    for role in ("user", "item"):
-        if role not in found:
+    for role in ("user", "item", "event"):
+        if role in named and role not in found:
             raise DataError(f"Found no {role} column among {_listed(names)}. Name it with {role}=.")
     if found["user"] == found["item"]:
         raise DataError(f"The user and the item cannot both be column {names[found['user']]!r}.")

@@ -1,8 +1,9 @@
-"""Data sets that need no file."""
+"""Data sets by name, and generated ones of any size."""
 
 import numpy as np
 
 from recsys_accel.checks import check_choice, check_integer
+from recsys_accel.data import movielens
 from recsys_accel.data.cinema import Cinema
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import MOST_IDS, Interactions
@@ -14,12 +15,14 @@ def load(name: str = "cinema") -> Interactions:
     """Return a data set by name.
 
     ``"cinema"`` is built in: 100,000 generated ratings by 1,500 viewers of 1,200 invented films.
+    ``"ml-100k"``, ``"ml-latest-small"``, ``"ml-1m"``, ``"ml-10m"`` and ``"ml-20m"`` are downloaded
+    once from GroupLens, whose terms apply, into ``RECSYS_ACCEL_CACHE`` or the user's cache folder.
 
     >>> load("cinema")
     Interactions(100,000 events, 1,500 users, 1,200 items; with values, times, titles)
     """
-    check_choice("name", name, ["cinema"])
-    return generate()
+    check_choice("name", name, ["cinema", *movielens.ARCHIVES])
+    return generate() if name == "cinema" else movielens.load(name)
 
 
 def generate(

@@ -44,11 +44,11 @@ def split_line(line: str, separator: str) -> list[str]:
 class TextFile:
     """A text file, plain or compressed, held as UTF-8."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str, *, delimited: bool = True) -> None:
         self.path = path
         if not path.exists():
             raise FileNotFoundError(f"No such file or folder: {path}")
-        if other := _NOT_DELIMITED.search(path.name):
+        if delimited and (other := _NOT_DELIMITED.search(path.name)):
             raise DataError(
                 f"Cannot read {path}: {other[0]} is not supported here. Save it as CSV."
             )

@@ -7,8 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from recsys_accel.data.assembly import RawLog, assemble
-from recsys_accel.data.cells import CellError, as_text
+from recsys_accel.data.assembly import Conversion, RawLog, assemble
+from recsys_accel.data.cells import CellError, to_arrow
 from recsys_accel.data.columns import Named, find_columns
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
@@ -16,9 +16,7 @@ from recsys_accel.data.times import Times, read_times
 from recsys_accel.errors import DataError
 
 
-def from_frame(
-    frame: Any, named: Named, time_format: str | None, decimal: str | None
-) -> Interactions:
+def from_frame(frame: Any, named: Named, how: Conversion) -> Interactions:
     """Convert only the columns that have a role."""
     columns = dict(frame) if isinstance(frame, Mapping) else _native_columns(frame)
     names, cells = list(map(str, columns)), list(columns.values())
@@ -27,7 +25,7 @@ def from_frame(
         role: str(one) for role, one in named.items() if type(one) is int and one in columns
     }
     found = find_columns(names, {**named, **labelled})
-    arrays = {role: _to_arrow(cells[at]) for role, at in found.items()}
+    arrays = {role: to_arrow(cells[at]) for role, at in found.items()}
     lengths = {names[found[role]]: len(array) for role, array in arrays.items()}
     if len(set(lengths.values())) > 1:
         raise DataError(f"The columns differ in length: {lengths}.")
@@ -42,7 +40,7 @@ def from_frame(
         locate=lambda row: f"Row {row} of the frame, counted from 0",
         from_text=False,
     )
-    return assemble(raw, time_format, decimal)
+    return assemble(raw, how)
 
 
 def as_times(times: Any) -> Times:
@@ -52,7 +50,7 @@ def as_times(times: Any) -> Times:
     if isinstance(times, np.ndarray) and times.dtype.kind == "M":
         return times.astype("datetime64[us]").ravel()
     try:
-        return read_times(pa.table({"time": _to_arrow(times)})["time"].combine_chunks(), None)
+        return read_times(pa.table({"time": to_arrow(times)})["time"].combine_chunks(), None)
     except CellError as error:
         raise DataError(f"Time {error.row} of those given, counted from 0: {error}") from None
 
@@ -69,16 +67,3 @@ def _native_columns(frame: Any) -> dict[Any, Any]:
     except nw.exceptions.DuplicateError as error:
         raise DataError(f"The frame's columns need distinct names. {error}") from None
     return {name: wrapped.get_column(name) for name in wrapped.columns}
-
-
-def _to_arrow(column: Any) -> Any:
-    try:
-        return (
-            column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column, from_pandas=True)
-        )
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        # Spreadsheets give columns that mix numbers and text. As text, they lose nothing.
-        import pandas as pd
-
-        cells = np.array(list(column), dtype=object)
-        return pa.array([as_text(cell) for cell in cells], mask=pd.isna(cells))

@@ -1,6 +1,6 @@
 """The log of who did what, which every model trains on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_IDS = 2**31 - 1
-EVENT_FIELDS = ("user_codes", "item_codes", "values", "times", "weights")
+EVENT_DEFAULTS = {
+    "values": np.float32(1),
+    "times": np.datetime64("NaT", "us"),
+    "weights": np.float32(1),
+    "seen": np.True_,
+    "hits": np.True_,
+}
+"""What an event counts as in a log without the field."""
+EVENT_FIELDS = ("user_codes", "item_codes", *EVENT_DEFAULTS)
 """The fields with one entry an event."""
 
 
@@ -57,6 +65,10 @@ class Interactions:
     also_seen: "Interactions | None" = None
     """Events that ``filter(min_value=)`` took out. Ranking models do not recommend them."""
     source: Source | None = None
+    seen: NDArray[np.bool_] | None = None
+    """Whether each event keeps its item off the user's lists. By default all do."""
+    hits: NDArray[np.bool_] | None = None
+    """Whether each event, in a test part, can make its pair relevant. By default all can."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -75,12 +87,28 @@ class Interactions:
         title: Column | None = None,
         time_format: str | None = None,
         decimal: str | None = None,
+        event: Column | None = None,
+        event_weights: Mapping[Any, float] | None = None,
+        seen_events: str | Collection[Any] | None = None,
+        hit_events: str | Collection[Any] | None = None,
     ) -> "Interactions":
         """Take a pandas, Polars or Arrow frame, or a dict of columns, with ``read``'s options."""
+        from recsys_accel.data.assembly import Conversion
+        from recsys_accel.data.events import EventTypes
         from recsys_accel.data.frames import from_frame
 
-        named = {"user": user, "item": item, "value": value, "time": time}
-        return from_frame(frame, {**named, "weight": weight, "title": title}, time_format, decimal)
+        types = EventTypes(event_weights, seen_events, hit_events)
+        named = {
+            "user": user,
+            "item": item,
+            "value": value,
+            "time": time,
+            "weight": weight,
+            "title": title,
+        }
+        return from_frame(
+            frame, types.with_roles(named, event), Conversion(time_format, decimal, types)
+        )
 
     @staticmethod
     def from_sparse(matrix: Any) -> "Interactions":
@@ -151,6 +179,11 @@ class Interactions:
         """
         return self.matrix().astype(np.float64, copy=True)
 
+    def column(self, name: str) -> NDArray[Any]:
+        """Return one of the events' optional fields or, if the log lacks it, its default."""
+        own = getattr(self, name)
+        return np.full(len(self), EVENT_DEFAULTS[name]) if own is None else np.asarray(own)
+
     def onto(self, items: IdIndex) -> "Interactions":
         """Return the log under a model's items, without events of others. All users stay."""
         codes = items.match(self.item_ids).astype(np.int32)[self.item_codes]
@@ -159,8 +192,7 @@ class Interactions:
 
     def matrix(self) -> sparse.csr_array:
         """Return ``to_sparse`` for reading only: it may share this log's memory."""
-        users, codes = self.user_codes, self.item_codes
-        amounts = np.ones(len(self), np.float32) if self.values is None else self.values
+        users, codes, amounts = self.user_codes, self.item_codes, self.column("values")
         if self.weights is not None:
             amounts = amounts * self.weights
         shape = (len(self.users), len(self.items))
@@ -233,8 +265,15 @@ class Interactions:
         """
         pairs = self.matrix().tocoo()
         liked, times = pairs.data > 0, None
-        if min_value is not None or self.times is not None:
+        flags: dict[str, Any] = {
+            name: one for name in ("seen", "hits") if (one := getattr(self, name)) is not None
+        }
+        if min_value is not None or self.times is not None or flags:
             _, pair = self.pairs()
+            flags = {
+                name: np.bincount(pair[one], minlength=len(liked)) > 0
+                for name, one in flags.items()
+            }
             if min_value is not None:
                 liked &= np.bincount(pair[self._reaches(min_value)], minlength=len(liked)) > 0
             if self.times is not None:
@@ -249,6 +288,7 @@ class Interactions:
             values=liked.astype(np.float32),
             times=times,
             weights=None,
+            **flags,
         )
 
     def including_seen(self, value: float = 0.0) -> "Interactions":
@@ -265,7 +305,9 @@ class Interactions:
         }
         known = (users != ABSENT) & (items != ABSENT)
         events: dict[str, Any] = {
-            name: np.concatenate([own, added.get(name, getattr(seen, name))[known]])
+            name: np.concatenate(
+                [own, (added[name] if name in added else seen.column(name))[known]]
+            )
             for name in EVENT_FIELDS
             if (own := getattr(self, name)) is not None
         }

@@ -16,7 +16,7 @@ def liking_threshold(data: Interactions) -> float | None:
     no, need no threshold.
     """
     column = data.source.columns.get("value") if data.source else None
-    if column is None or data.values is None:
+    if column is None or data.values is None or (data.source and "event" in data.source.columns):
         return None
     low, high = float(data.values.min()), float(data.values.max())
     if isinstance(column, str):

@@ -1,7 +1,9 @@
 """From a file, or a folder of files, to ``Interactions``."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions
@@ -23,8 +25,12 @@ def read(
     encoding: str = "utf-8",
     decimal: str | None = None,
     time_format: str | None = None,
+    event: Column | None = None,
+    event_weights: Mapping[Any, float] | None = None,
+    seen_events: str | Collection[Any] | None = None,
+    hit_events: str | Collection[Any] | None = None,
 ) -> Interactions:
-    """Read a log from delimited text (plain or compressed), Parquet, or a folder of such files.
+    """Read a log from delimited text, JSON Lines or Parquet, plain or gzipped, or a folder.
 
     Args:
         path: The file or folder.
@@ -41,12 +47,19 @@ def read(
         encoding: Of text files. It is never guessed.
         decimal: ``"."`` or ``","``, where numbers such as ``1,234`` leave it open.
         time_format: A ``strptime`` format, where dates such as ``01/02/2024`` leave it open.
+        event: The column of event types, where its name is not a usual one.
+        event_weights: The value of every type, in any case, as in ``{"view": 1, "purchase": 5}``.
+            A column of values is then used only if it is named, and multiplies them.
+        seen_events: The types that keep an item off a user's lists. By default all do.
+        hit_events: The types that ``evaluate`` takes for hits. By default all can be.
 
     Rows without a user, an item or a value are left out, with one warning.
     """
     from recsys_accel.data import catalogues, sources  # Arrow loads only for a file.
-    from recsys_accel.data.assembly import assemble
+    from recsys_accel.data.assembly import Conversion, assemble
+    from recsys_accel.data.events import EventTypes
 
+    types = EventTypes(event_weights, seen_events, hit_events)
     named = {
         "user": user,
         "item": item,
@@ -56,9 +69,11 @@ def read(
         "title": title,
     }
     raw = sources.read_log(
-        Path(path).expanduser(), named, sources.TextOptions(separator, header, encoding)
+        Path(path).expanduser(),
+        types.with_roles(named, event),
+        sources.TextOptions(separator, header, encoding),
     )
-    data = assemble(raw, time_format, decimal)
+    data = assemble(raw, Conversion(time_format, decimal, types))
     if titles is None:
         return data
     return replace(

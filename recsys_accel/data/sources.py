@@ -1,20 +1,23 @@
 """Getting the cells of a log out of files."""
 
+import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from recsys_accel.data.assembly import RawLog
 from recsys_accel.data.cells import without_point_zero
-from recsys_accel.data.columns import Named, count_roles, find_columns
+from recsys_accel.data.columns import Chooser, Named, count_roles, find_columns
 from recsys_accel.data.delimited import TextFile
+from recsys_accel.data.json_lines import JSON, read_json
 from recsys_accel.data.layout import find_layout, find_roles
 from recsys_accel.errors import DataError, SettingError
 
-_PARQUET = {".parquet", ".pq"}
+PARQUET = re.compile(r"\.(parquet|pq)(\.gz)?$", re.IGNORECASE)
 
 
 class NoRowsError(DataError):
@@ -52,8 +55,8 @@ def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
 
 
 def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
-    if path.suffix.lower() in _PARQUET and path.exists():
-        return _read_parquet(path, named)
+    if (PARQUET.search(path.name) and path.exists()) or JSON.search(path.name):
+        return read_fields(path, lambda names: find_columns(names, named), options.encoding)
     file = TextFile(path, options.encoding)
     layout = find_layout(file, named, options.separator, options.header)
     try:
@@ -76,18 +79,32 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
     )
 
 
-def _read_parquet(path: Path, named: Named) -> RawLog:
+def read_fields(path: Path, choose: Chooser, encoding: str) -> RawLog:
+    """Read the chosen columns of JSON or Parquet, which name them."""
+    return (
+        read_json(path, choose, encoding) if JSON.search(path.name) else _read_parquet(path, choose)
+    )
+
+
+def _read_parquet(path: Path, choose: Chooser) -> RawLog:
     from pyarrow import parquet
 
     try:
-        with parquet.ParquetFile(path) as file:
+        with pa.input_stream(path, compression=None) as stream:
+            is_whole = stream.read(4) == b"PAR1"  # Some call a file .gz for its columns' codec.
+        with parquet.ParquetFile(path if is_whole else _unpacked(path)) as file:
             names = file.schema_arrow.names
-            columns = {role: names[at] for role, at in find_columns(names, named).items()}
+            columns = {role: names[at] for role, at in choose(names).items()}
             table = file.read(list(set(columns.values())))
     except (pa.ArrowException, OSError, DataError) as error:
         raise DataError(f"{path}: {error}") from None
     table = pa.Table.from_arrays([table[name] for name in columns.values()], list(columns))
     return RawLog(table, columns, lambda row: f"{path}, row {row + 1}", from_text=False)
+
+
+def _unpacked(path: Path) -> Any:
+    with pa.input_stream(path) as stream:
+        return pa.BufferReader(stream.read_buffer())
 
 
 def _join(logs: list[RawLog]) -> RawLog:
@@ -99,8 +116,14 @@ def _join(logs: list[RawLog]) -> RawLog:
                 f"{first.locate(0)} has {', '.join(first.columns)}, "
                 f"but {log.locate(0)} has {', '.join(log.columns)}."
             )
+    tables = [log.table for log in logs]
+    for role in first.columns:  # One day's ids can all be numbers, and the next day's not.
+        kinds = {table[role].type for table in tables}
+        if len(kinds) > 1 and kinds & {pa.string(), pa.large_string()}:
+            at = first.table.column_names.index(role)
+            tables = [one.set_column(at, role, one[role].cast(pa.large_string())) for one in tables]
     try:
-        table = pa.concat_tables([log.table for log in logs], promote_options="permissive")
+        table = pa.concat_tables(tables, promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise DataError(f"The files differ in the types of their columns: {error}") from None
     starts = [0, *accumulate(len(log.table) for log in logs)]
@@ -110,4 +133,4 @@ def _join(logs: list[RawLog]) -> RawLog:
         return logs[at].locate(row - starts[at])
 
     decimal = first.decimal if all(log.decimal for log in logs) else None
-    return RawLog(table, first.columns, locate, first.from_text, decimal)
+    return RawLog(table, first.columns, locate, any(log.from_text for log in logs), decimal)

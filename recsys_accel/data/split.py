@@ -5,6 +5,7 @@ The parts add up to the whole, and each has only the ids that it uses.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import DataError
 
-__all__ = ["by_time", "by_user", "k_fold", "leave_last", "random"]
+__all__ = ["by_time", "by_user", "held_out_users", "k_fold", "leave_last", "random"]
 
 Parts = tuple[Interactions, Interactions]
 
@@ -76,8 +77,36 @@ def by_user(data: Any, test_fraction: float = 0.2, seed: int = 0) -> Parts:
     users, pair = data.pairs()
     lots = np.random.default_rng(seed).integers(2**32, size=len(users))
     from_end, lengths = _places(users, np.argsort(users << 32 | lots, kind="stable"))
-    held = from_end < np.minimum(np.floor(lengths * test_fraction + 0.5), lengths - 1)
+    held = from_end < _held_counts(lengths, test_fraction)
     return _divide(data, held[pair], "no user has enough items")
+
+
+def held_out_users(
+    data: Any, users: float = 0.2, test_fraction: float = 0.2, seed: int = 0
+) -> tuple[Interactions, Interactions, Interactions]:
+    """Keep some users out of training altogether, and return ``(train, history, test)``.
+
+    ``users`` is their share, or as an integer their number. They are drawn from those with enough
+    items for ``by_user`` to divide into a history, from which they are folded in, and a test part.
+    """
+    data = as_interactions(data)
+    check_number("test_fraction", test_fraction, 0, 1, strict=True)
+    check_integer("seed", seed, least=0)
+    if isinstance(users, Integral):
+        check_integer("users", users)
+    else:
+        check_number("users", users, 0, 1, strict=True)
+    count = int(users) if isinstance(users, Integral) else max(1, round(users * len(data.users)))
+    eligible = np.flatnonzero(_held_counts(np.bincount(data.pairs()[0]), test_fraction) > 0)
+    if count > min(len(eligible), len(data.users) - 1):
+        raise DataError(
+            f"Cannot hold out {count:,} of {len(data.users):,} users: "
+            f"{len(eligible):,} have enough items to divide, and one must stay for training."
+        )
+    held = np.isin(
+        data.user_codes, np.random.default_rng(seed).choice(eligible, count, replace=False)
+    )
+    return data.take(~held), *by_user(data.take(held), test_fraction, seed)
 
 
 def leave_last(data: Any, count: int = 1) -> Parts:
@@ -103,6 +132,10 @@ def by_time(data: Any, test_fraction: float = 0.2) -> Parts:
     moment = np.partition(times, last)[last]
     data = _seen_before(data, data.users, np.full(len(data.users), moment + 1))
     return _divide(data, times > moment, "too many events share the last time")
+
+
+def _held_counts(lengths: NDArray[np.intp], fraction: float) -> NDArray[Any]:
+    return np.asarray(np.minimum(np.floor(lengths * fraction + 0.5), lengths - 1))
 
 
 def _lots(data: Interactions, seed: int) -> tuple[NDArray[np.int64], int]:

@@ -1,6 +1,9 @@
-"""Measuring a model on what was held out."""
+"""Measuring, comparing and tuning models on what was held out."""
 
+from recsys_accel.evaluation.compare import Leaderboard, compare
 from recsys_accel.evaluation.evaluate import evaluate
-from recsys_accel.evaluation.results import Evaluation
+from recsys_accel.evaluation.spaces import Range
+from recsys_accel.evaluation.tune import Tuning, tune
+from recsys_accel.metrics.results import Evaluation
 
-__all__ = ["Evaluation", "evaluate"]
+__all__ = ["Evaluation", "Leaderboard", "Range", "Tuning", "compare", "evaluate", "tune"]

@@ -1,26 +1,18 @@
 """Scoring a fitted model against a test part."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from recsys_accel.data.interactions import as_interactions
-from recsys_accel.errors import SettingError
-from recsys_accel.evaluation.errors import measure_errors
-from recsys_accel.evaluation.metrics import Error, Metric, parse_metric
-from recsys_accel.evaluation.ranking import measure_lists
-from recsys_accel.evaluation.results import Evaluation
+from recsys_accel.metrics.measure import Names, measure
+from recsys_accel.metrics.results import Evaluation
+from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import Recommender
-from recsys_accel.models.filters import ItemFilter
-from recsys_accel.models.ratings.serving import RatingServer
-
-RATING_METRICS = ("rmse", "mae")
-RANKING_METRICS = ("ndcg@10", "recall@10", "precision@10", "hit_rate@10")
+from recsys_accel.serving.filters import ItemFilter
 
 
 def evaluate(
     model: Recommender,
     test: Any,
-    metrics: str | Iterable[str] | None = None,
+    metrics: Names = None,
     *,
     history: Any = None,
     candidates: ItemFilter = None,
@@ -40,8 +32,9 @@ def evaluate(
         model: A fitted model.
         test: ``Interactions``, a data frame or a SciPy matrix. Ids meet the model's by their text.
         metrics: Names with a cut-off, such as ``"ndcg@10"``: ``precision``, ``recall``,
-            ``capped_recall``, ``ndcg``, ``hit_rate``, ``map`` and ``mrr``. For a model of
-            ratings also ``"rmse"`` and ``"mae"``, which are its default.
+            ``capped_recall``, ``ndcg``, ``hit_rate``, ``map``, ``mrr``, ``coverage`` and
+            ``novelty``. Without one ``"auc"`` and, for a model of ratings, its default ``"rmse"``
+            and ``"mae"``.
         history: Events from which to fold users in, as ``recommend_for`` does.
         candidates: The only items to rank, as in ``recommend``.
         exclude_seen: Whether seen items are kept off the lists. If so, test pairs that repeat
@@ -53,38 +46,6 @@ def evaluate(
     >>> evaluate(model, {"user": [1], "item": ["jam"]}, ["precision@5", "recall@5"])
     {'precision@5': 0.2, 'recall@5': 1.0}
     """
-    server, test = model.server_, as_interactions(test)
-    if metrics is None:
-        metrics = RATING_METRICS if isinstance(server, RatingServer) else RANKING_METRICS
-    parsed = {
-        name: parse_metric(name) for name in ([metrics] if isinstance(metrics, str) else metrics)
-    }
-    if not parsed:
-        raise SettingError("Give at least one metric, such as 'ndcg@10' or 'rmse'.")
-    of_ratings = {name: one for name, one in parsed.items() if isinstance(one, Error)}
-    of_lists = {name: one for name, one in parsed.items() if isinstance(one, Metric)}
-    parts = []
-    if of_ratings:
-        if not isinstance(server, RatingServer):
-            raise cannot_rate(model, next(iter(of_ratings)))
-        parts.append(measure_errors(server, test, of_ratings, history))
-    if of_lists:
-        parts.append(
-            measure_lists(server, test, of_lists, history, candidates, exclude_seen, min_value)
-        )
-    measures = {name: one for found, _ in parts for name, one in found.items()}
-    counts = {name: count for _, found in parts for name, count in found.items()}
-    return Evaluation(test.user_ids, {name: measures[name] for name in parsed}, counts)
-
-
-def cannot_rate(model: Recommender, metric: str) -> SettingError:
-    """Return the error for a metric of ratings that was asked of a ranking model."""
-    advice = (
-        "Fit it with feedback='ratings'"
-        if "feedback" in model.get_params()
-        else "Use FunkSVD or another model of ratings"
-    )
-    return SettingError(
-        f"{metric} measures predicted ratings, and this {type(model).__name__} only ranks. "
-        f"{advice}, or ask for a metric such as 'ndcg@10'."
+    return measure(
+        model.server_, test, metrics, Rules(history, candidates, exclude_seen, min_value)
     )

@@ -1,35 +1,44 @@
 """What every model inherits: settings, fitting, serving and saving."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.backends.problems import Floats
 from recsys_accel.checks import check_choice, check_integer
-from recsys_accel.data.ids import Ids
 from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.data.merging import merge
 from recsys_accel.errors import ModelFileError, NotFittedError, SettingError
 from recsys_accel.files import PathLike
+from recsys_accel.metrics.definitions import sign_of
+from recsys_accel.metrics.measure import measure, metrics_for
+from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import storage
-from recsys_accel.models.filters import ItemFilter
-from recsys_accel.models.histories import Histories
+from recsys_accel.models.custom import DenseScorer, flatten, matrix_of, unflatten
 from recsys_accel.models.progress import History
-from recsys_accel.models.recommendations import Recommendations
-from recsys_accel.models.scorers import Scorer
-from recsys_accel.models.serving import Server
 from recsys_accel.models.storage import Fitted, Parameters
+from recsys_accel.models.training import Prepared, Start, Validation
+from recsys_accel.serving.alike import Finder
+from recsys_accel.serving.histories import Histories
+from recsys_accel.serving.requests import Requests
+from recsys_accel.serving.scorers import Scorer
+from recsys_accel.serving.server import Server
 
 _MACHINE_SETTINGS = ("backend", "device", "threads", "progress")
 _REGISTRY: dict[str, type["Recommender"]] = {}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Recommender(ABC):
+class Recommender(Requests):
     """The base of all models. A subclass is a dataclass whose fields are its settings.
+
+    A model of your own defines ``learn`` and ``score``, and gets the rest: serving, fold-in,
+    updates, evaluation, tuning and saving.
 
     Args:
         backend: ``"auto"``, ``"numpy"``, ``"jax"`` or ``"cupy"``.
@@ -54,13 +63,42 @@ class Recommender(ABC):
         cls._saved_as = cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
         _REGISTRY[cls._saved_as] = cls
 
-    @abstractmethod
+    def learn(self, matrix: sparse.csr_array) -> dict[str, Any]:
+        """Return numbers, arrays or SciPy matrices by name, and leave ``self`` as it is.
+
+        ``matrix`` has users by items, with the summed value of each preference; for a
+        ``RatingModel``, with each rating.
+        """
+        raise SettingError(f"{type(self).__name__} needs a method learn(self, matrix).")
+
+    def score(self, parameters: dict[str, Any], matrix: sparse.csr_array) -> Any:
+        """Return every item's score, ``(users, items)``, for some rows like those of ``learn``."""
+        raise SettingError(f"{type(self).__name__} needs a method score(self, parameters, matrix).")
+
     def _learn(self, histories: Any, backend: Backend, /) -> tuple[Parameters, History]:
         """Train, without changing ``self``. A large parameter may stay on the device."""
+        return flatten(self.learn(matrix_of(histories).astype(np.float64, copy=True))), {}
 
-    @abstractmethod
     def _scorer(self, parameters: Parameters, histories: Any, backend: Backend, /) -> Scorer:
         """Return the scorer of what ``_learn`` gave, here or on another machine."""
+        return DenseScorer(
+            backend, matrix_of(histories), partial(self.score, unflatten(parameters))
+        )
+
+    def _finders(
+        self, parameters: Parameters, histories: Any, backend: Backend, /
+    ) -> Callable[[str], Finder] | None:
+        """Return what makes a finder of similar ``"user"`` or ``"item"`` rows, if there is one."""
+        return None
+
+    def _train(
+        self, histories: Any, backend: Backend, validation: Validation | None, start: Start | None
+    ) -> tuple[Parameters, History]:
+        """Learn. Without epochs there is nothing to stop, and an update is a whole fit."""
+        return self._learn(histories, backend)
+
+    def _training_backend(self) -> Backend:
+        return get_backend(self.backend, self.device, self.threads)
 
     def _log_to_keep(self, data: Interactions) -> Interactions:
         """Return the one log that training, serving and the model file work from."""
@@ -68,15 +106,21 @@ class Recommender(ABC):
 
     def _histories(self, log: Interactions) -> Any:
         """Return what ``_learn`` and ``_scorer`` get of the log."""
-        return Histories(log.matrix())
+        return Histories.of(log)
 
     def _server(self, fitted: Fitted, histories: Any, backend: Backend) -> Server:
+        learned = fitted.parameters, histories, backend
         return Server(
-            fitted.data, histories, self._scorer(fitted.parameters, histories, backend), backend
+            fitted.data, histories, self._scorer(*learned), backend, self._finders(*learned)
         )
 
     def check_settings(self) -> None:
         """Raise ``SettingError`` if a setting is impossible. ``fit`` does this first."""
+        kind = type(self)
+        if "__dataclass_fields__" not in vars(kind) and (
+            "__init__" in vars(kind) or set(vars(kind).get("__annotations__", ())) - {"feedback"}
+        ):
+            raise SettingError(f"Declare {kind.__name__}'s settings as fields, under @dataclass.")
         check_integer("seed", self.seed, least=0)
         check_choice("progress", self.progress, [None, True, False])
 
@@ -104,37 +148,135 @@ class Recommender(ABC):
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    def fit(self, data: Any) -> Self:
-        """Train on ``Interactions``, a data frame or a SciPy matrix, and return the model.
+    def fit(
+        self,
+        data: Any,
+        validation: Any = None,
+        *,
+        metric: str | None = None,
+        patience: int | None = 5,
+        **options: Any,
+    ) -> Self:
+        """Train, and return the model. A fit that fails or is interrupted leaves it as it was.
 
-        A fit that fails or is interrupted leaves the model as it was.
+        Args:
+            data: ``Interactions``, a data frame or a SciPy matrix.
+            validation: The same, held out. A model with epochs is scored on it after each, and
+                keeps the best; the others need none.
+            metric: For that. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.
+            patience: Stop after this many epochs without a better score. ``None`` runs them all.
+            **options: Those of ``evaluate``, such as ``min_value``.
         """
-        self.check_settings()
-        backend = get_backend(self.backend, self.device, self.threads)
+        metric, rules = metrics_for(self.feedback, metric)[0], Rules.of(options)
+        if patience is not None:
+            check_integer("patience", patience)
+        if validation is None and options:
+            raise SettingError(f"{next(iter(options))} concerns validation, and none was given.")
+        model, prepared, backend = self._begin(data)
+        judge, held = None, None if validation is None else as_interactions(validation)
+
+        def score(parameters: Parameters) -> float:
+            return measure(
+                model._finish(prepared, parameters, {}, backend).server_, held, metric, rules
+            )[metric]
+
+        if held is not None:
+            judge = Validation(score, sign_of(metric), patience)
+        with backend.working():
+            parameters, history = model._train(prepared.histories, backend, judge, None)
+        self._state: tuple[Fitted, Server] = model._finish(
+            prepared, parameters, history, backend
+        )._require_fit()
+        return self
+
+    def update(self, new_data: Any, epochs: int | None = None) -> Self:
+        """Return a new model that has also learned from more events, users and items.
+
+        This one stays as it is, so threads may go on serving it. An event with a time that the
+        model already holds is not counted twice. A model with epochs goes on from its parameters,
+        by default for a quarter as many; the others are fitted again. The settings are the fit's.
+        """
+        fitted, server = self._require_fit()
+        if epochs is not None:
+            check_integer("epochs", epochs)
+        model, new = self._as_fitted(fitted), as_interactions(new_data)
+        model._histories(new)  # Raises if they are not this model's kind of data.
+        log, users, items = merge(fitted.data, new)
+        model, prepared, backend = model._begin(log)
+        if len(prepared.log) == len(fitted.data) and (len(users), len(items)) == (
+            len(log.users),
+            len(log.items),
+        ):
+            updated = replace(fitted, data=replace(fitted.data, titles=log.titles))
+            model._adopt(updated, server.histories, server.backend)
+            return model
+        start = Start(fitted.parameters, users, items, int(epochs or 0))
+        with backend.working():
+            parameters, history = model._train(prepared.histories, backend, None, start)
+        return model._finish(prepared, parameters, history, backend, fitted.notes)
+
+    def prepare(self, data: Any) -> Prepared:
+        """Return data in the form that ``fit`` works on, which spares several fits that step."""
+        if isinstance(data, Prepared) and data.feedback == self.feedback:
+            return data
         log = replace(self._log_to_keep(as_interactions(data)), source=None)
         histories = self._histories(log)
         histories.require_evidence()
+        return Prepared(self.feedback, log, histories)
+
+    def _begin(self, data: Any) -> tuple[Self, Prepared, Backend]:
+        """Check everything, and return the copy of this model that trains."""
+        self.check_settings()
+        backend = self._training_backend()
         # NumPy's narrow and unsigned integers would overflow in arithmetic on sizes.
         plain = {
-            name: one.item() if isinstance(one, np.generic) else one
+            name: one.item()
             for name, one in self.get_params().items()
+            if isinstance(one, np.generic)
         }
-        with backend.working():
-            parameters, history = replace(self, **plain)._learn(histories, backend)
-        settings = {name: one for name, one in plain.items() if name not in _MACHINE_SETTINGS}
-        self._adopt(Fitted(self._saved_as, settings, parameters, history, log), histories, backend)
-        return self
+        return replace(self, **plain), self.prepare(data), backend
+
+    def _finish(
+        self,
+        prepared: Prepared,
+        parameters: Parameters,
+        history: History,
+        backend: Backend,
+        notes: dict[str, Any] | None = None,
+    ) -> Self:
+        """Return a copy of this model that serves these parameters."""
+        settings = {
+            name: one for name, one in self.get_params().items() if name not in _MACHINE_SETTINGS
+        }
+        model = replace(self)
+        model._adopt(
+            Fitted(self._saved_as, settings, parameters, history, prepared.log, notes),
+            prepared.histories,
+            backend,
+        )
+        return model
+
+    def _as_fitted(self, fitted: Fitted) -> Self:
+        """Return a copy with the fit's settings, which changing this model's cannot affect."""
+        # A file holds only a function's name, so the function itself may have been given again.
+        again = {
+            name
+            for name, one in fitted.settings.items()
+            if str(one).startswith("<function ") and isinstance(one, str)
+        }
+        return replace(
+            self, **{name: one for name, one in fitted.settings.items() if name not in again}
+        )
 
     def _adopt(self, fitted: Fitted, histories: Any, backend: Backend) -> None:
         for array in fitted.parameters.values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False  # The scorer may keep a copy, which edits would miss.
-        # A copy with the fit's settings, so that changing them later cannot affect fold-in.
-        self._state = (fitted, replace(self, **fitted.settings)._server(fitted, histories, backend))
+        self._state = (fitted, self._as_fitted(fitted)._server(fitted, histories, backend))
 
     def _restore(self, fitted: Fitted) -> Self:
         backend = get_backend(self.backend, self.device, self.threads)
-        self._adopt(fitted, replace(self, **fitted.settings)._histories(fitted.data), backend)
+        self._adopt(fitted, self._as_fitted(fitted)._histories(fitted.data), backend)
         return self
 
     def __getstate__(self) -> tuple[dict[str, Any], Fitted | None]:
@@ -163,7 +305,6 @@ class Recommender(ABC):
 
     @property
     def server_(self) -> Server:
-        """The serving machinery, which works in positions rather than ids."""
         return self._require_fit()[1]
 
     @property
@@ -177,86 +318,17 @@ class Recommender(ABC):
         return self._require_fit()[0].history
 
     @property
-    def user_ids_(self) -> NDArray[Any]:
-        """The training users, ascending."""
-        return self.server_.data.user_ids
+    def notes_(self) -> dict[str, Any]:
+        """What was given to ``save``, in a model that was loaded or updated from that file."""
+        return deepcopy(self._require_fit()[0].notes or {})
 
-    @property
-    def item_ids_(self) -> NDArray[Any]:
-        """The training items, ascending."""
-        return self.server_.data.item_ids
+    def save(self, path: PathLike, notes: dict[str, Any] | None = None) -> None:
+        """Write the model to one file, whole or not at all. It contains the users' histories.
 
-    @property
-    def backend_(self) -> str:
-        """The name of the backend in use."""
-        return self.server_.backend.name
-
-    @property
-    def device_(self) -> str:
-        """``"cpu"`` or ``"gpu"``."""
-        return self.server_.backend.device
-
-    def recommend(
-        self,
-        users: Ids | None = None,
-        k: int = 10,
-        exclude_seen: bool = True,
-        candidates: ItemFilter = None,
-        exclude: ItemFilter = None,
-        *,
-        unknown: str = "error",
-    ) -> Recommendations:
-        """Return up to ``k`` items for each user, best first. Ties go to the lower item id.
-
-        Args:
-            users: One id, several, or ``None`` for all training users.
-            k: The longest list.
-            exclude_seen: Whether to leave out what the user has in the training data.
-            candidates: The only items to offer: ids for everyone, or ``Interactions`` for each.
-            exclude: Items not to offer, in the same forms. Both skip unknown items.
-            unknown: ``"fallback"`` gives an unknown user popular items instead of an error.
+        ``notes`` are anything of your own that JSON can hold, in place of the earlier ones.
         """
-        server = self.server_
-        audience = server.known_users(users, unknown)
-        best = server.rank(audience, k, exclude_seen, candidates, exclude)
-        return Recommendations.of(audience.ids, best, server.data)
-
-    def recommend_for(
-        self,
-        history: Any,
-        k: int = 10,
-        exclude_seen: bool = True,
-        candidates: ItemFilter = None,
-        exclude: ItemFilter = None,
-    ) -> Recommendations:
-        """Recommend for users from their ``history`` alone, without training again.
-
-        ``history`` is their ``Interactions``, or one basket of item ids, whose user is ``None``.
-        Unknown items in it are skipped. The other arguments are those of ``recommend``.
-        """
-        server = self.server_
-        audience = server.new_users(history)
-        best = server.rank(audience, k, exclude_seen, candidates, exclude)
-        return Recommendations.of(audience.ids, best, server.data)
-
-    def predict(
-        self, users: Ids, items: Ids, times: Any = None, *, unknown: str = "error"
-    ) -> Floats:
-        """Return the score of each pair, as ``recommend`` gives it, but clip a rating.
-
-        Args:
-            users: One id, or one for each pair.
-            items: The same.
-            times: For a model that knows of time: one, or one for each pair, in any form that a
-                time column may have. By default, after the last rating of the training data.
-            unknown: With ``"fallback"``, an unknown user gets the item's popularity, and an
-                unknown item 0. Either gets a rating of the mean plus the other's bias.
-        """
-        return self.server_.score(users, items, times, unknown)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to one file, whole or not at all. It contains the users' histories."""
-        storage.write(self._on_host(), path)
+        fitted = self._on_host()
+        storage.write(fitted if notes is None else replace(fitted, notes=notes), path)
 
 
 def load(
@@ -270,5 +342,12 @@ def load(
             "Import the module "
             "that defines it first, or upgrade recsys-accel."
         )
-    model = _REGISTRY[fitted.model](backend=backend, device=device, threads=threads)
-    return model.set_params(**fitted.settings)._restore(fitted)
+    try:
+        model = _REGISTRY[fitted.model](
+            **fitted.settings, backend=backend, device=device, threads=threads
+        )
+    except TypeError as error:
+        raise ModelFileError(
+            f"{path} has other settings than {fitted.model} has here: {error}"
+        ) from None
+    return model._restore(fitted)

@@ -1,23 +1,25 @@
 """The ratings that every personalised model has to beat."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from recsys_accel.backends import Backend
 from recsys_accel.checks import check_integer
-from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.iterative import Epoch, Iterative
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.centers import SWEEPS, Center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
-from recsys_accel.models.ratings.table import Ratings
-from recsys_accel.models.scorers import Scorer
 from recsys_accel.models.storage import Parameters
+from recsys_accel.models.training import Start
+from recsys_accel.serving.ratings import Ratings
+from recsys_accel.serving.scorers import Scorer
 
 _PENALTIES = ("item_regularization", "user_regularization")
 
 
 @dataclass(eq=False, repr=False)
-class Baseline(RatingModel):
+class Baseline(RatingModel, Iterative):
     """Predicts the mean rating plus a bias of the user and a bias of the item.
 
     It minimises ``sum(weight * error**2) + λ_user * sum(b[u]**2) + λ_item * sum(b[i]**2)``, by
@@ -53,13 +55,14 @@ class Baseline(RatingModel):
             for name in _PENALTIES
         ]
 
-    def _learn(self, ratings: Ratings, backend: Backend) -> tuple[Parameters, History]:
+    def _update_epochs(self) -> int:
+        return self.epochs  # They are cheap, so an update starts afresh.
+
+    def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:
         fit = BiasFit(ratings, plain_terms(ratings), self._penalties())
-        with logging_epochs("Baseline", self.epochs, self.progress) as log:
-            for _ in range(self.epochs):
-                fit.sweep()
-                log.add(loss=fit.loss() * ratings.scale.spread**2)
-        return fit.parameters(), log.history
+        for _ in range(self.epochs if start is None else start.epochs):
+            fit.sweep()
+            yield Epoch({"loss": fit.loss() * ratings.scale.spread**2}, fit.parameters)
 
     def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
         return CenteredScorer(backend, Center.of(parameters, ratings))

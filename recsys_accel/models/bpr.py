@@ -1,21 +1,24 @@
 """Bayesian personalised ranking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from recsys_accel.backends import Backend
+from recsys_accel.backends import Backend, get_backend
 from recsys_accel.backends.problems import Floats, PairProblem, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.factor_model import FactorModel, NewUsers, host_factors, random_vectors
-from recsys_accel.models.histories import Histories
-from recsys_accel.models.progress import History, logging_epochs
-from recsys_accel.models.scorers import ProductScorer, Scorer
+from recsys_accel.models.iterative import Epoch, Iterative, rates
+from recsys_accel.models.losses import PairLoss
 from recsys_accel.models.storage import Parameters
+from recsys_accel.models.training import Start
+from recsys_accel.serving.histories import Histories
+from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, Scorer
 
 _PENALTIES = ("user_regularization", "positive_regularization", "negative_regularization")
 _SLOTS = 32  # Popularity is rounded to this many draws for the average item.
@@ -23,7 +26,7 @@ _MARGIN = 3.0  # What fold-in aims at. Chosen on validation data; it matters onl
 
 
 @dataclass(eq=False, repr=False)
-class BPR(FactorModel):
+class BPR(FactorModel, Iterative):
     """Learns to score what a user prefers above what they have not seen.
 
     For a user's vector ``p``, a preferred item's ``a`` and an unseen item's ``b``, a step of
@@ -50,6 +53,8 @@ class BPR(FactorModel):
         sampling: ``"shuffle"`` visits each preference once an epoch, in an order that suits the
             device. ``"bootstrap"`` draws them with replacement, as the paper's LearnBPR does.
         schedule: ``"linear"`` lowers the rate towards 0 over the epochs; ``"constant"`` keeps it.
+        loss: ``"logistic"``, or a JAX function in the first term's place: of the margin, of the
+            two scores, or of the three vectors. It trains on JAX, and a saved model needs neither.
 
     References:
         Rendle, Freudenthaler, Gantner and Schmidt-Thieme, BPR: Bayesian Personalized Ranking
@@ -72,6 +77,7 @@ class BPR(FactorModel):
     candidates: int = 4
     sampling: str = "shuffle"
     schedule: str = "linear"
+    loss: str | Callable[..., Any] = "logistic"
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -84,6 +90,21 @@ class BPR(FactorModel):
         check_integer("candidates", self.candidates, most=256)
         check_choice("sampling", self.sampling, ["shuffle", "bootstrap"])
         check_choice("schedule", self.schedule, ["linear", "constant"])
+        if isinstance(self.loss, str) and self.loss.startswith("<function"):
+            raise SettingError(
+                f"A model file does not hold its loss, {self.loss}. To train, "
+                "give it again with set_params(loss=)."
+            )
+        if not callable(self.loss):
+            check_choice("Unless it is a function, loss", self.loss, ["logistic"])
+
+    def ends_like_a_longer_fit(self) -> bool:
+        return self.schedule == "constant"
+
+    def _training_backend(self) -> Backend:
+        return get_backend(
+            self.backend, self.device, self.threads, differentiating=callable(self.loss)
+        )
 
     def _penalties(self) -> tuple[float, float, float]:
         user, positive, negative = (
@@ -92,30 +113,35 @@ class BPR(FactorModel):
         )
         return user, positive, negative
 
-    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+    def _epochs(
+        self, histories: Histories, backend: Backend, start: Start | None
+    ) -> Iterator[Epoch]:
         rng, width = np.random.default_rng(self.seed), self.factors + bool(self.item_bias)
         users, items = (random_vectors(rng, rows, width, 0.5) for rows in histories.sums.shape)
         users[:, self.factors :], items[:, self.factors :] = 1, 0
+        if start is not None:
+            users, items = start.carry("user_factors", users), start.carry("item_factors", items)
         users, items = backend.table(users), backend.table(items)
         problem = backend.prepare_pairs(self._pose(histories, width))
-        with logging_epochs("BPR", self.epochs, self.progress) as log:
-            for epoch in range(self.epochs):
-                rate = float(self.learning_rate) * (
-                    1 - epoch / self.epochs if self.schedule == "linear" else 1
-                )
-                users, items, sums = backend.pairwise_epoch(
-                    problem, users, items, rate, int(rng.integers(2**31))
-                )
-                triples = max(sums.triples, 1)
-                self._check_stable(sums.loss / triples)
-                log.add(loss=float(sums.loss / triples), auc=float(sums.ordered / triples))
-        parameters = {
-            "user_factors": host_factors(backend, users, width),
-            "item_factors": host_factors(backend, items, width),
-        }
-        for factors in parameters.values():
-            self._check_stable(float(np.ptp(factors)))
-        return parameters, log.history
+
+        def parameters() -> Parameters:
+            found = {
+                "user_factors": host_factors(backend, users, width),
+                "item_factors": host_factors(backend, items, width),
+            }
+            for factors in found.values():
+                self._check_stable(float(np.ptp(factors)))
+            return found
+
+        for rate in rates(
+            self.learning_rate, self.schedule, self.epochs if start is None else start.epochs
+        ):
+            users, items, sums = backend.pairwise_epoch(
+                problem, users, items, rate, int(rng.integers(2**31))
+            )
+            loss, ordered = (float(total / max(sums.triples, 1)) for total in sums[1:])
+            self._check_stable(loss if isinstance(self.loss, str) else 0 * loss)
+            yield Epoch({"loss": loss, "auc": ordered}, parameters)
 
     def _pose(self, histories: Histories, width: int) -> PairProblem:
         shares = np.ones(histories.sums.shape[1], np.int32)
@@ -133,6 +159,7 @@ class BPR(FactorModel):
             penalties=self._penalties(),
             trainable=(np.arange(width) < self.factors).astype(np.float32),
             learning_rate=self.learning_rate,
+            loss=PairLoss.of(self.loss) if callable(self.loss) else None,
         )
 
     def _check_stable(self, size: float) -> None:
@@ -140,14 +167,20 @@ class BPR(FactorModel):
             raise SettingError(
                 f"BPR diverged with learning_rate={self.learning_rate} and "
                 f"regularization up to {max(self._penalties())}. Lower learning_rate, or that."
+                + " Or else the loss, or its gradient, is not finite."
+                * callable(self.loss)
             )
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         users, items = parameters["user_factors"], parameters["item_factors"]
         folder = cache(lambda: self._folder(items, backend))
-        return ProductScorer(backend, users, items, lambda preferences: folder()(preferences))
+        return ProductScorer(
+            backend, users, items, lambda new: folder()[0](new), lambda *pair: folder()[1](*pair)
+        )
 
-    def _folder(self, items: Floats, backend: Backend) -> Callable[[sparse.csr_array], Floats]:
+    def _folder(
+        self, items: Floats, backend: Backend
+    ) -> tuple[Callable[[sparse.csr_array], Floats], Explainer]:
         """Fold in by a closed form, which is quicker than SGD and gives the same answer each time.
 
         A margin's loss is replaced by the parabola ``(x - _MARGIN)**2 / 8``, of the same curvature
@@ -163,16 +196,21 @@ class BPR(FactorModel):
         rest = bias - vectors @ explained
         new_users = NewUsers(backend, vectors, scale=1 / len(items))
 
-        def fold_in(preferences: sparse.csr_array) -> Floats:
+        def pose(preferences: sparse.csr_array) -> RowProblems:
             lengths = np.diff(preferences.indptr)
             weights = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
             targets = weights * (_MARGIN - rest[preferences.indices])
             ridge = np.full(len(lengths), penalty, np.float32)
-            users = np.ones((len(lengths), items.shape[1]), np.float32)
-            problems = RowProblems(
+            return RowProblems(
                 preferences.indptr, preferences.indices, weights, targets, ridge, None
             )
-            users[:, : self.factors] = new_users.solve(problems) - explained
+
+        def fold_in(preferences: sparse.csr_array) -> Floats:
+            users = np.ones((preferences.shape[0], items.shape[1]), np.float32)
+            users[:, : self.factors] = new_users.solve(pose(preferences)) - explained
             return users
 
-        return fold_in
+        def explain(preferences: sparse.csr_array, item: int) -> Reasons:
+            return Reasons(preferences.indices, new_users.influences(pose(preferences), item))
+
+        return fold_in, explain

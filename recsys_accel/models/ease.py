@@ -1,6 +1,7 @@
 """EASE, a linear model from items to items with a closed form."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +16,13 @@ from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.base import Recommender
-from recsys_accel.models.histories import Histories, amounts
 from recsys_accel.models.memory import require_memory
-from recsys_accel.models.progress import History, counting_rows
-from recsys_accel.models.scorers import Scorer, WeightsScorer, sparse_of
+from recsys_accel.models.progress import History, counting
 from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
+from recsys_accel.serving.alike import Finder, by_space, by_weights
+from recsys_accel.serving.histories import Histories, amounts
+from recsys_accel.serving.scorers import Scorer, WeightsScorer, sparse_of
+from recsys_accel.serving.similarity import Likeness, Space
 
 _STRIP = 256  # Rows or columns of a large matrix in one temporary.
 _ERROR = 1e-4
@@ -79,7 +82,7 @@ class EASE(Recommender):
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
         ridge = self._regularization(amounts(histories.preferences, self.weighted))
-        weights = self._solve_accurately(histories.preferences, ridge, backend)
+        weights = self._solve_accurately(histories, ridge, backend)
         kept = (
             {"weights": weights}
             if self.neighbors is None
@@ -91,6 +94,17 @@ class EASE(Recommender):
         rows = partial(amounts, weighted=self.weighted)
         return WeightsScorer(backend, rows(histories.preferences), _weights_of(parameters), rows)
 
+    def _finders(
+        self, parameters: Parameters, histories: Any, backend: Backend
+    ) -> Callable[[str], Finder]:
+        def finder(side: str) -> Finder:
+            if side == "item":
+                return by_weights(backend, _weights_of(parameters))
+            cosine = Likeness(1, "cosine", 0, normalize=False, signed=False)
+            return by_space(Space(cosine, amounts(histories.preferences, self.weighted), backend))
+
+        return finder
+
     def _regularization(self, matrix: sparse.csr_array) -> float:
         """Return the setting or a multiple, chosen on validation data, of the noise's variance."""
         if not isinstance(self.regularization, str):
@@ -99,22 +113,28 @@ class EASE(Recommender):
         sizes = (np.count_nonzero(np.diff(matrix.indptr)), matrix.shape[1])
         return 2 * sum(math.sqrt(total / size) for size in sizes) ** 2
 
-    def _solve_accurately(
-        self, preferences: sparse.csr_array, ridge: float, backend: Backend
-    ) -> Array:
+    def _solve_accurately(self, histories: Histories, ridge: float, backend: Backend) -> Array:
         """Return ``B`` in float32, by the cheapest way that rounding does not spoil."""
+        preferences, shared = histories.preferences, histories.shared
         by_users = preferences.shape[0] < preferences.shape[1]
         with suppress(_InaccurateError):
-            return self._solve(amounts(preferences, self.weighted), ridge, by_users, backend)
+            return self._solve(
+                amounts(preferences, self.weighted), ridge, by_users, backend, shared
+            )
         for side in dict.fromkeys([by_users, False]):
             with suppress(_InaccurateError), backend.allowing_float64():
                 return self._solve(
-                    amounts(preferences, self.weighted, np.float64), ridge, side, backend
+                    amounts(preferences, self.weighted, np.float64), ridge, side, backend, shared
                 ).astype(np.float32)
         raise SettingError(f"regularization={ridge:g} is too small for this data. Raise it.")
 
     def _solve(
-        self, matrix: sparse.csr_array, ridge: float, by_users: bool, backend: Backend
+        self,
+        matrix: sparse.csr_array,
+        ridge: float,
+        by_users: bool,
+        backend: Backend,
+        shared: dict[Any, Any] | None,
     ) -> Array:
         """Return ``B`` in the precision of ``matrix``."""
         (users, items), size = matrix.shape, matrix.dtype.itemsize
@@ -129,12 +149,14 @@ class EASE(Recommender):
             "Drop rare items with filter(min_item_count=), or use ItemKNN or ImplicitALS.",
         )
         if by_users and needed + size * users**2 < backend.free_bytes():
-            inverse, doubt = self._invert(matrix.T.tocsr(), ridge, backend)
+            inverse, doubt = self._invert(
+                self._gram(matrix.T.tocsr(), backend, shared), ridge, backend
+            )
             inverse = _through_users(matrix, inverse, backend)
             diagonal = backend.to_host(inverse.diagonal())
             doubt = max(doubt, 1 / diagonal.min()) if diagonal.min() > 0 else math.inf
         else:
-            inverse, doubt = self._invert(matrix, ridge, backend)
+            inverse, doubt = self._invert(self._gram(matrix, backend, shared), ridge, backend)
             diagonal = backend.to_host(inverse.diagonal())
         if not doubt * np.finfo(matrix.dtype).eps < _ERROR:
             raise _InaccurateError
@@ -144,14 +166,26 @@ class EASE(Recommender):
             inverse = backend.put(inverse, rows.start, 0, inverse[rows] * scale)
         return _set_diagonal(inverse, np.zeros_like(diagonal), backend)
 
-    def _invert(
-        self, matrix: sparse.csr_array, ridge: float, backend: Backend
-    ) -> tuple[Array, float]:
-        """Return ``inv(matrix.T @ matrix + ridge * I)``, and how much it magnifies rounding."""
+    def _gram(
+        self, matrix: sparse.csr_array, backend: Backend, shared: dict[Any, Any] | None
+    ) -> Array:
+        """Return ``matrix.T @ matrix`` to work in. If there is room, a copy stays for others."""
+        key = ("gram", matrix.shape, matrix.dtype, self.weighted, backend.describe())
+        if shared is not None and key in shared:
+            return shared[key].copy()
         gram = backend.cooccurrence(matrix)
+        if (
+            shared is not None
+            and 4 * matrix.dtype.itemsize * matrix.shape[1] ** 2 < backend.free_bytes()
+        ):
+            shared[key] = gram.copy()
+        return gram
+
+    def _invert(self, gram: Array, ridge: float, backend: Backend) -> tuple[Array, float]:
+        """Return ``inv(gram + ridge * I)``, and how much it magnifies rounding."""
         diagonal = backend.to_host(gram.diagonal()) + ridge
         try:
-            with counting_rows("EASE", len(diagonal), self.progress) as advance:
+            with counting("EASE", len(diagonal), "row", self.progress) as advance:
                 inverse = backend.spd_inverse(_set_diagonal(gram, diagonal, backend), advance)
         except np.linalg.LinAlgError:
             raise _InaccurateError from None

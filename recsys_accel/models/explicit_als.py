@@ -1,6 +1,7 @@
 """Alternating least squares on the observed ratings."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,22 +14,24 @@ from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.bases import Square, diagonalizing
 from recsys_accel.models.factor_model import MOST_FACTORS, FactorModel, host_factors, random_vectors
-from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.iterative import Epoch, Iterative
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.factors import (
     BIAS_UNIT,
     RidgeUsers,
+    carry_over,
     natural_penalty,
     penalty_spectrum,
 )
 from recsys_accel.models.ratings.model import RatingModel
-from recsys_accel.models.ratings.table import Doubles, Ratings
-from recsys_accel.models.scorers import Scorer
 from recsys_accel.models.storage import Parameters
+from recsys_accel.models.training import Start
+from recsys_accel.serving.ratings import Doubles, Ratings
+from recsys_accel.serving.scorers import Scorer
 
 
 @dataclass(eq=False, repr=False)
-class ExplicitALS(FactorModel, RatingModel):
+class ExplicitALS(FactorModel, RatingModel, Iterative):
     """Matrix factorisation of ratings, by solving for all items and all users in turn.
 
     A rating's estimate is ``mean + b[u] + b[i] + p[u] @ q[i]``. Over the observed ratings, in
@@ -86,46 +89,41 @@ class ExplicitALS(FactorModel, RatingModel):
             return natural_penalty(counts)
         return np.asarray(self.regularization * counts ** float(self.frequency_scaling))
 
-    def _learn(self, ratings: Ratings, backend: Backend) -> tuple[Parameters, History]:
-        terms, scale = plain_terms(ratings) if self.biases else {}, ratings.scale
-        start = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
-        weighted = ratings.holding(start.weights), ratings.holding(start.weights * start.residuals)
-        constant = float((start.weights * start.residuals) @ start.residuals)
-        start.sweep()
-        rng, factors = np.random.default_rng(self.seed), self.factors
-        users = _Side(
-            self,
-            backend,
-            weighted,
-            start,
-            "user",
-            random_vectors(rng, ratings.matrix.shape[0], factors, 0.5),
+    def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:
+        terms, factors, spread = (
+            plain_terms(ratings) if self.biases else {},
+            self.factors,
+            ratings.scale.spread,
         )
-        items = _Side(
-            self,
-            backend,
-            _transposed(*weighted),
-            start,
-            "item",
-            np.zeros((ratings.matrix.shape[1], factors)),
-        )
+        fit = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
+        weighted = ratings.holding(fit.weights), ratings.holding(fit.weights * fit.residuals)
+        constant = float((fit.weights * fit.residuals) @ fit.residuals)
+        fit.sweep()
+        rng, shape = np.random.default_rng(self.seed), ratings.matrix.shape
+        vectors = {
+            "user": random_vectors(rng, shape[0], factors, 0.5 if start is None else 0.01),
+            "item": np.zeros((shape[1], factors), np.float32),
+        }
+        if start is not None:
+            carry_over(start, vectors, fit, spread)
+        users = _Side(self, backend, weighted, fit, "user", vectors["user"])
+        items = _Side(self, backend, _transposed(*weighted), fit, "item", vectors["item"])
+
+        def parameters() -> Parameters:
+            sides = {"user": users, "item": items}
+            fit.biases |= {name: sides[name].host_biases() for name in terms}
+            return fit.parameters() | {
+                f"{name}_factors": host_factors(backend, side.table, factors) * math.sqrt(spread)
+                for name, side in sides.items()
+            }
 
         item_penalty = np.zeros((factors, factors))
-        with logging_epochs("ExplicitALS", self.epochs, self.progress) as log:
-            for _ in range(self.epochs):
-                items.solve(users, (users.vector_penalty(), item_penalty))
-                objective = users.solve(items, None)
-                item_penalty = items.vector_penalty()
-                loss = constant + objective + item_penalty.trace() + items.bias_terms()
-                log.add(loss=_finite(loss, self) * scale.spread**2)
-
-        sides = {"user": users, "item": items}
-        start.biases |= {name: sides[name].host_biases() for name in terms}
-        vectors = {
-            f"{name}_factors": host_factors(backend, side.table, factors) * math.sqrt(scale.spread)
-            for name, side in sides.items()
-        }
-        return start.parameters() | vectors, log.history
+        for _ in range(self.epochs if start is None else start.epochs):
+            items.solve(users, (users.vector_penalty(), item_penalty))
+            objective = users.solve(items, None)
+            item_penalty = items.vector_penalty()
+            loss = constant + objective + item_penalty.trace() + items.bias_terms()
+            yield Epoch({"loss": _finite(loss, self) * spread**2}, parameters)
 
     def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
         return RidgeUsers(backend, parameters, ratings, self._ridge).scorer()

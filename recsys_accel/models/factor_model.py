@@ -1,16 +1,21 @@
 """What the models with a vector for each user and item share."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.checks import check_integer
 from recsys_accel.models.base import Recommender
 from recsys_accel.models.bases import Basis, diagonalizing
+from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.alike import Finder, by_vectors
 
 MOST_FACTORS = 2048
 
@@ -37,6 +42,11 @@ class FactorModel(Recommender):
         """``(items, factors)``, in the order of ``item_ids_``."""
         return self.parameters_["item_factors"]
 
+    def _finders(
+        self, parameters: Parameters, histories: Any, backend: Backend
+    ) -> Callable[[str], Finder]:
+        return lambda side: by_vectors(backend, parameters[f"{side}_factors"][:, : self.factors])
+
 
 def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: float) -> Floats:
     """Draw vectors of about this length."""
@@ -49,6 +59,18 @@ def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: fl
 def host_factors(backend: Backend, table: Array, factors: int) -> Floats:
     """Bring a table to the host, without its padding."""
     return np.ascontiguousarray(backend.to_host(table)[:, :factors])
+
+
+def influences(
+    vectors: Any, weights: Any, targets: Any, shared: Any, item: Floats
+) -> NDArray[np.float64]:
+    """Split a least-squares user's product with ``item`` among the entries of their problem.
+
+    The user is ``inv(system) @ vectors.T @ targets``, which is linear in the targets. ``shared``
+    is the part of the system that does not come from the entries.
+    """
+    wide = vectors.astype(np.float64)
+    return np.asarray(targets * (wide @ np.linalg.solve(shared + wide.T * weights @ wide, item)))
 
 
 class NewUsers:
@@ -73,3 +95,12 @@ class NewUsers:
             backend.prepare_rows(problems, factors), items, basis.spectrum, users
         )
         return host_factors(backend, users, factors) @ basis.for_fixed.T
+
+    def influences(self, problem: RowProblems, item: int) -> NDArray[np.float64]:
+        """Split the product of one row's solution with an item among the row's entries."""
+        _, basis = self._diagonal_items
+        vectors, shared = (
+            self._items[np.append(problem.indices, item)] @ basis.for_fixed,
+            np.diag(basis.spectrum + problem.ridge[0]),
+        )
+        return influences(vectors[:-1], problem.weights, problem.targets, shared, vectors[-1])

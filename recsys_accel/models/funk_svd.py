@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,28 +11,26 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.models.factor_model import FactorModel
-from recsys_accel.models.progress import History, logging_epochs
+from recsys_accel.models.factor_model import FactorModel, random_vectors
+from recsys_accel.models.iterative import Epoch, Iterative, rates
 from recsys_accel.models.ratings import time_terms
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.descent import Descent, Penalties
-from recsys_accel.models.ratings.factors import RidgeUsers, natural_penalty
+from recsys_accel.models.ratings.factors import RidgeUsers, carry_over, natural_penalty
 from recsys_accel.models.ratings.model import RatingModel
-from recsys_accel.models.ratings.signals import shares
-from recsys_accel.models.ratings.table import Doubles, Ratings
-from recsys_accel.models.scorers import Scorer
 from recsys_accel.models.storage import Parameters
+from recsys_accel.models.training import Start
+from recsys_accel.serving.ratings import Doubles, Ratings
+from recsys_accel.serving.scorers import Scorer
 
-_USUAL_STOPPING = 2.5
-"""Steps that start near zero hold a vector back like a ridge of one over the sum of the epochs'
-rates. This is that ridge under the defaults."""
-
+_USUAL_STOPPING = 2.5  # `_stopping` under the defaults.
 _WARM_UP = 20  # Epochs over which an L1 penalty sets in. At once, it would zero the small start.
+_START = 0.3  # The length of the first vectors.
 _WORST = 4  # The mean squared error of a sound fit, in variances. The mean rating alone has 1.
 
 
 @dataclass(eq=False, repr=False)
-class FunkSVD(FactorModel, RatingModel):
+class FunkSVD(FactorModel, RatingModel, Iterative):
     """Predicts ``mean + b[u] + b[i] + p[u] @ q[i]``, learned one observed rating at a time.
 
     In standard deviations of the ratings, each step lowers::
@@ -112,9 +110,12 @@ class FunkSVD(FactorModel, RatingModel):
             return time_terms.NAMES if self.temporal else ()
         return self.temporal if isinstance(self.temporal, list | tuple) else [repr(self.temporal)]
 
-    def _rates(self) -> list[float]:
-        fall = (self.schedule == "linear") / self.epochs
-        return [self.learning_rate * (1 - fall * epoch) for epoch in range(self.epochs)]
+    def ends_like_a_longer_fit(self) -> bool:
+        return self.schedule == "constant" and (self.penalty == "l2" or self.epochs >= _WARM_UP)
+
+    def _stopping(self) -> float:
+        """Return the ridge by which steps that start near zero, and stop, hold a vector back."""
+        return 1 / sum(rates(self.learning_rate, self.schedule, self.epochs))
 
     def _row_penalty(self, counts: Integers) -> Doubles:
         """Return the sum of the penalty's weights over rows with these numbers of ratings."""
@@ -129,34 +130,60 @@ class FunkSVD(FactorModel, RatingModel):
             return 25 + 0.25 * counts
         return float(self.implicit_regularization) * counts
 
-    def _learn(self, ratings: Ratings, backend: Backend) -> tuple[Parameters, History]:
+    def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:
         names, terms = self._time_terms(), plain_terms(ratings) if self.biases else {}
         layout = (
             time_terms.lay_out(ratings, names, self.periods, self.drift_exponent) if names else {}
         )
         terms |= time_terms.TimeTerms(layout, ratings.matrix.shape[1]).of_training(ratings)
-        start = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
-        start.sweep()
-        penalties = Penalties(
-            self._row_penalty(ratings.user_counts),
-            self._row_penalty(ratings.item_counts),
+        fit = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
+        fit.sweep()
+        rng, spread = np.random.default_rng(self.seed), ratings.scale.spread
+        vectors = self._first_vectors(ratings, rng)
+        if start is not None:
+            carry_over(start, vectors, fit, spread)
+        descent = Descent(
+            backend,
+            ratings,
+            fit,
+            self._penalties(ratings, start is not None),
+            vectors,
+            self.learning_rate,
+        )
+
+        def parameters() -> Parameters:
+            found = descent.parameters()
+            for side in ("user", "item"):  # The last steps' errors were not seen.
+                self._check_stable(
+                    float(np.ptp(found[f"{side}_factors"])) / 100 / math.sqrt(spread)
+                )
+            return found | layout
+
+        epochs, warm_up = (
+            (self.epochs, min(_WARM_UP, self.epochs)) if start is None else (start.epochs, 1)
+        )
+        for epoch, rate in enumerate(rates(self.learning_rate, self.schedule, epochs), 1):
+            loss = descent.step(rate, int(rng.integers(2**31)))
+            self._check_stable(loss)
+            descent.settle(rate, min(1, epoch / warm_up))
+            yield Epoch({"loss": loss * spread**2}, parameters)
+
+    def _first_vectors(self, ratings: Ratings, rng: np.random.Generator) -> dict[str, Floats]:
+        vectors = {
+            side: random_vectors(rng, len(counts), self.factors, _START) * (counts > 0)[:, None]
+            for side, counts in (("user", ratings.user_counts), ("item", ratings.item_counts))
+        }
+        return vectors | ({"implicit": np.zeros_like(vectors["item"])} if self.implicit else {})
+
+    def _penalties(self, ratings: Ratings, is_update: bool) -> Penalties:
+        # An update goes on past the end of the fit, so a real ridge takes the place of stopping.
+        more = self._stopping() * (is_update and self.penalty == "l2")
+        return Penalties(
+            self._row_penalty(ratings.user_counts) + more,
+            self._row_penalty(ratings.item_counts) + more,
             self._signal_penalty(ratings.item_counts) if self.implicit else None,
             lasso=self.penalty == "l1",
         )
-        rng = np.random.default_rng(self.seed)
-        descent = Descent(backend, ratings, start, penalties, self.factors, self.learning_rate, rng)
-        with logging_epochs("FunkSVD", self.epochs, self.progress) as log:
-            for epoch, rate in enumerate(self._rates(), 1):
-                loss = descent.step(rate, int(rng.integers(2**31)))
-                self._check_stable(loss)
-                descent.settle(rate, min(1, epoch / min(_WARM_UP, self.epochs)))
-                log.add(loss=loss * ratings.scale.spread**2)
-        parameters = descent.parameters()
-        for side in ("user", "item"):  # The last steps' errors were not seen.
-            self._check_stable(
-                float(np.ptp(parameters[f"{side}_factors"])) / 100 / math.sqrt(ratings.scale.spread)
-            )
-        return parameters | layout, log.history
 
     def _check_stable(self, size: float) -> None:
         if not size < _WORST:
@@ -168,11 +195,6 @@ class FunkSVD(FactorModel, RatingModel):
         def ridge(counts: Integers) -> Doubles:
             if self.penalty == "l1":
                 return natural_penalty(counts)
-            return self._row_penalty(counts) + 1 / sum(self._rates())
+            return self._row_penalty(counts) + self._stopping()
 
-        def sums(new: Ratings) -> Floats:
-            return np.asarray(shares(new) @ parameters["implicit_factors"])
-
-        return RidgeUsers(
-            backend, parameters, ratings, ridge, sums if self.implicit else None
-        ).scorer()
+        return RidgeUsers(backend, parameters, ratings, ridge).scorer()

@@ -1,6 +1,7 @@
 """Alternating least squares for implicit feedback."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,14 +20,17 @@ from recsys_accel.models.factor_model import (
     host_factors,
     random_vectors,
 )
-from recsys_accel.models.histories import Histories
-from recsys_accel.models.progress import History, logging_epochs
-from recsys_accel.models.scorers import ProductScorer, Scorer
+from recsys_accel.models.iterative import Epoch, Iterative
 from recsys_accel.models.storage import Parameters
+from recsys_accel.models.training import Start
+from recsys_accel.serving.histories import Histories
+from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
+
+_NEWCOMER = 0.01  # A new user's first vector in an update: short, so as not to disturb the items.
 
 
 @dataclass(eq=False, repr=False)
-class ImplicitALS(FactorModel):
+class ImplicitALS(FactorModel, Iterative):
     """Matrix factorisation for clicks, plays and purchases.
 
     It minimises, over *all* pairs of a user ``u`` and an item ``i``::
@@ -80,7 +84,9 @@ class ImplicitALS(FactorModel):
         """The weight of the penalty that was used, which ``"auto"`` leaves to the data."""
         return float(self.parameters_["regularization"][0])
 
-    def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
+    def _epochs(
+        self, histories: Histories, backend: Backend, start: Start | None
+    ) -> Iterator[Epoch]:
         preferences = histories.preferences
         by_item, by_user = self._weights(preferences.T.tocsr()), self._weights(preferences)
         confidence = by_user.nnz + float(by_user.data.sum(dtype=np.float64))
@@ -95,46 +101,59 @@ class ImplicitALS(FactorModel):
         )
 
         rng = np.random.default_rng(self.seed)
-        users = backend.table(random_vectors(rng, preferences.shape[0], self.factors, 1.0))
-        items = backend.table(np.zeros((preferences.shape[1], self.factors), np.float32))
+        users = random_vectors(
+            rng, preferences.shape[0], self.factors, 1.0 if start is None else _NEWCOMER
+        )
+        items = np.zeros((preferences.shape[1], self.factors), np.float32)
+        if start is not None:
+            users, items = start.carry("user_factors", users), start.carry("item_factors", items)
+        users, items = backend.table(users), backend.table(items)
+
+        def parameters() -> Parameters:
+            return {
+                "user_factors": host_factors(backend, users, self.factors),
+                "item_factors": host_factors(backend, items, self.factors),
+                "regularization": np.array([regularization]),
+            }
+
         item_penalty = np.zeros((self.factors, self.factors))
-        with logging_epochs("ImplicitALS", self.epochs, self.progress) as log:
-            for _ in range(self.epochs):
-                gram = self._gram(backend, users)
-                user_penalty = (
-                    self._gram(backend, users, user_scales)
-                    if self.frequency_scaling
-                    else regularization * gram
-                )
-                basis = diagonalizing(gram, (user_penalty, item_penalty))
-                items, users, _ = self._sweep(backend, by_item, items, users, basis)
-                basis = diagonalizing(self._gram(backend, items))
-                users, items, objective = self._sweep(backend, by_user, users, items, basis)
-                item_penalty = (
-                    self._gram(backend, items, item_scales)
-                    if self.frequency_scaling
-                    else regularization * np.diag(basis.spectrum.astype(np.float64))
-                )
-                # The users' objectives hold every term but the constant and the items' penalty.
-                log.add(loss=objective + confidence + float(item_penalty.trace()))
-        parameters = {
-            "user_factors": host_factors(backend, users, self.factors),
-            "item_factors": host_factors(backend, items, self.factors),
-            "regularization": np.array([regularization]),
-        }
-        return parameters, log.history
+        for _ in range(self.epochs if start is None else start.epochs):
+            gram = self._gram(backend, users)
+            user_penalty = (
+                self._gram(backend, users, user_scales)
+                if self.frequency_scaling
+                else regularization * gram
+            )
+            basis = diagonalizing(gram, (user_penalty, item_penalty))
+            items, users, _ = self._sweep(backend, by_item, items, users, basis)
+            basis = diagonalizing(self._gram(backend, items))
+            users, items, objective = self._sweep(backend, by_user, users, items, basis)
+            item_penalty = (
+                self._gram(backend, items, item_scales)
+                if self.frequency_scaling
+                else regularization * np.diag(basis.spectrum.astype(np.float64))
+            )
+            # The users' objectives hold every term but the constant and the items' penalty.
+            yield Epoch({"loss": objective + confidence + float(item_penalty.trace())}, parameters)
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         new_users = NewUsers(backend, parameters["item_factors"])
 
+        def pose(preferences: sparse.csr_array) -> RowProblems:
+            return self._pose(self._weights(preferences), parameters["regularization"][0], None)
+
         def fold_in(preferences: sparse.csr_array) -> Floats:
-            weights = self._weights(preferences)
-            vectors = new_users.solve(self._pose(weights, parameters["regularization"][0], None))
+            vectors = new_users.solve(pose(preferences))
             self._finite(vectors.sum())
             return vectors
 
+        def explain(preferences: sparse.csr_array, item: int) -> Reasons:
+            return Reasons(
+                preferences.indices, new_users.influences(pose(preferences), item), complete=True
+            )
+
         return ProductScorer(
-            backend, parameters["user_factors"], parameters["item_factors"], fold_in
+            backend, parameters["user_factors"], parameters["item_factors"], fold_in, explain
         )
 
     def _weights(self, preferences: sparse.csr_array) -> sparse.csr_array:

@@ -1,5 +1,6 @@
 """Nearest neighbours among items, or among users."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -13,17 +14,18 @@ from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.data.ids import Ids
 from recsys_accel.errors import SettingError
-from recsys_accel.models.histories import Histories, amounts
 from recsys_accel.models.memory import require_memory
-from recsys_accel.models.progress import History, counting_rows
+from recsys_accel.models.progress import History, counting
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.model import RatingModel
 from recsys_accel.models.ratings.neighbors import VoteScorer
 from recsys_accel.models.ratings.serving import RatingServer
-from recsys_accel.models.ratings.table import Ratings
-from recsys_accel.models.scorers import Scorer, WeightsScorer
-from recsys_accel.models.similarity import Likeness, Space
 from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
+from recsys_accel.serving.alike import Finder, by_space
+from recsys_accel.serving.histories import Histories, amounts
+from recsys_accel.serving.ratings import Ratings
+from recsys_accel.serving.scorers import Scorer, WeightsScorer
+from recsys_accel.serving.similarity import Likeness, Space
 
 _BLOCK_ROWS = 8192
 _SIMILARITIES = {"implicit": ["cosine", "jaccard", "bm25"], "ratings": ["cosine", "pearson"]}
@@ -92,10 +94,28 @@ class _Neighbors(RatingModel):
         if isinstance(histories, Ratings):
             mean = "item-mean" if self._of_items else "user-mean"
             parameters = fit_center(histories, mean if self.center == "mean" else "baseline")
-            rows = _residuals(histories, Center.of(parameters, histories))
         else:
-            parameters, rows = {}, amounts(histories.preferences, self.weighted)
+            parameters = {}
+        rows = self._user_rows(parameters, histories)
         return parameters | self._link(rows.T if self._of_items else rows, backend), {}
+
+    def _user_rows(
+        self, parameters: Parameters, histories: Histories | Ratings
+    ) -> sparse.csr_array:
+        """Return what is compared: preferences, or what the centre leaves of ratings."""
+        if isinstance(histories, Ratings):
+            center = Center.of(parameters, histories)
+            return histories.holding(center.residuals(histories, center.users))
+        return amounts(histories.preferences, self.weighted)
+
+    def _finders(
+        self, parameters: Parameters, histories: Any, backend: Backend
+    ) -> Callable[[str], Finder]:
+        def finder(side: str) -> Finder:
+            rows = self._user_rows(parameters, histories)
+            return by_space(Space(self._likeness(), rows.T if side == "item" else rows, backend))
+
+        return finder
 
     def _amplified(self, similarities: sparse.csr_array) -> sparse.csr_array:
         weights = similarities.data ** np.float32(self.amplification)
@@ -111,15 +131,11 @@ class _Neighbors(RatingModel):
         kept = count * min(self.neighbors, count)
         require_memory(backend, 16 * kept, f"{name} with {kept:,} weights", "Lower neighbors.")
         space, blocks = Space(self._likeness(), rows, backend), []
-        with counting_rows(name, count, self.progress) as advance:
+        with counting(name, count, "row", self.progress) as advance:
             for some in spans(count, _BLOCK_ROWS):
                 blocks.append(space.nearest(space.rows[some], some.start))
                 advance(some.stop - some.start)
         return pack_sparse(sparse.vstack(blocks, format="csr"))
-
-
-def _residuals(ratings: Ratings, center: Center) -> sparse.csr_array:
-    return ratings.holding(center.residuals(ratings, center.users))
 
 
 @dataclass(eq=False, repr=False)
@@ -166,7 +182,7 @@ class ItemKNN(_Neighbors):
         if isinstance(histories, Ratings):
             center = Center.of(parameters, histories)
             sides = (
-                _residuals(histories, center),
+                self._user_rows(parameters, histories),
                 self._amplified(unpack_sparse(parameters)).T.tocsr(),
             )
             return VoteScorer(backend, center, sides, None, self._prior_weight())
@@ -198,7 +214,7 @@ class UserKNN(_Neighbors):
 
         if isinstance(histories, Ratings):
             center = Center.of(parameters, histories)
-            votes = _residuals(histories, center)
+            votes = self._user_rows(parameters, histories)
             sides = self._amplified(similarities), votes
             return VoteScorer(
                 backend,
@@ -209,5 +225,9 @@ class UserKNN(_Neighbors):
             )
         votes = amounts(histories.preferences, self.weighted)
         return WeightsScorer(
-            backend, similarities, votes, lambda new: nearest(amounts(new, self.weighted))
+            backend,
+            similarities,
+            votes,
+            lambda new: nearest(amounts(new, self.weighted)),
+            of_users=True,
         )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from recsys_accel.backends import Backend
 from recsys_accel.models.base import Recommender
-from recsys_accel.models.histories import Histories
 from recsys_accel.models.progress import History
-from recsys_accel.models.scorers import Scorer, popularity_scorer
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.histories import Histories
+from recsys_accel.serving.scorers import Scorer, popularity_scorer
 
 
 @dataclass(eq=False, repr=False)

@@ -29,9 +29,19 @@ class EpochLog:
             self._bar.set_postfix(figures, refresh=False)
             self._bar.update()
 
+    def amend(self, **figures: float) -> None:
+        """Add to the last epoch's record, and leave the time that this took out of the next's."""
+        for name, figure in figures.items():
+            self.history.setdefault(name, []).append(figure)
+        self.resume()
+
+    def resume(self) -> None:
+        """Start the next epoch's clock now."""
+        self._started = time.perf_counter()
+
 
 @contextmanager
-def _bar(name: str, total: int, unit: str, progress: bool | None) -> Iterator[Any]:
+def _bar(name: str, total: int | None, unit: str, progress: bool | None) -> Iterator[Any]:
     """Yield a bar or ``None``. By default it shows after a second, in a terminal or a notebook."""
     in_notebook = "ipykernel" in sys.modules
     stream = sys.stdout if in_notebook else sys.stderr  # Notebooks paint standard error red.
@@ -56,7 +66,9 @@ def logging_epochs(name: str, epochs: int, progress: bool | None) -> Iterator[Ep
 
 
 @contextmanager
-def counting_rows(name: str, rows: int, progress: bool | None) -> Iterator[Callable[[int], object]]:
-    """Yield a function to call with each number of finished rows, for a fit without epochs."""
-    with _bar(name, rows, "row", progress) as bar:
+def counting(
+    name: str, total: int | None, unit: str, progress: bool | None
+) -> Iterator[Callable[[int], object]]:
+    """Yield a function to call with each number of finished units, for work without epochs."""
+    with _bar(name, total, unit, progress) as bar:
         yield (lambda _: None) if bar is None else bar.update

@@ -12,9 +12,9 @@ from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
 from recsys_accel.models.ratings.signals import shares
-from recsys_accel.models.ratings.table import Doubles, Ratings
-from recsys_accel.models.scorers import Scorer
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.ratings import Doubles, Ratings
+from recsys_accel.serving.scorers import Scorer
 
 _WIDTH = 31  # With the items' term of the centre, a whole number of cache lines.
 

@@ -13,12 +13,13 @@ from scipy import sparse
 
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import EVENT_FIELDS, Interactions
-from recsys_accel.errors import ModelFileError
+from recsys_accel.errors import ModelFileError, SettingError
 from recsys_accel.files import PathLike, replacing
 from recsys_accel.models.progress import History
 
 FORMAT = "recsys-accel"
-VERSION = 1
+VERSION = 2
+"""Version 2 only adds to 1: models, settings, ``notes`` and the events' ``seen`` and ``hits``."""
 
 Parameters = dict[str, NDArray[Any]]
 
@@ -34,6 +35,8 @@ class Fitted:
     parameters: Parameters
     history: History
     data: Interactions
+    notes: dict[str, Any] | None = None
+    """The user's own."""
 
 
 def pack_sparse(matrix: sparse.csr_array) -> Parameters:
@@ -61,16 +64,26 @@ def write(fitted: Fitted, path: PathLike) -> None:
         for name in (*EVENT_FIELDS, "user_ids", "item_ids", "titles")
     }
     tensors = dict(_encode(name, array) for name, array in arrays.items() if array is not None)
-    description = json.dumps(
-        {"model": fitted.model, "settings": fitted.settings, "history": fitted.history},
-        default=np.generic.item,
-    )
+    described = {name: getattr(fitted, name) for name in ("model", "settings", "history", "notes")}
+    try:
+        description = json.dumps(described, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise SettingError(f"Cannot save the model's settings or notes: {error}") from None
     metadata = {"format": FORMAT, "version": str(VERSION), "description": description}
     with replacing(path) as draft:
         try:
             save_file(tensors, draft, {**metadata, "checksum": _checksum(description, tensors)})
         except SafetensorError as error:
             raise OSError(f"Cannot write {path}: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """Spell what JSON lacks. Of a function, only the name is kept."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if callable(value):
+        return f"<function {getattr(value, '__name__', type(value).__name__)}>"
+    raise TypeError(f"a {type(value).__name__} is not a number, text, a list or a dict.")
 
 
 def read(path: PathLike) -> Fitted:

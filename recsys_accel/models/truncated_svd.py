@@ -1,5 +1,6 @@
 """The truncated singular value decomposition of a sparse matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +12,15 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats
 from recsys_accel.checks import check_choice
 from recsys_accel.models.factor_model import FactorModel, host_factors, random_vectors
-from recsys_accel.models.histories import Histories, amounts
 from recsys_accel.models.progress import History, logging_epochs
 from recsys_accel.models.ratings.centers import KINDS, Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
-from recsys_accel.models.ratings.table import Doubles, Ratings
-from recsys_accel.models.scorers import ProductScorer, Scorer
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.alike import Finder, by_vectors
+from recsys_accel.serving.histories import Histories, amounts
+from recsys_accel.serving.ratings import Ratings
+from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
 
 _RESOLVED = 1e-5  # The least ratio of squared singular values that float32 can be trusted with.
 _SMALL = 256  # A matrix with no more rows or columns is decomposed whole, and so exactly.
@@ -126,17 +128,33 @@ class TruncatedSVD(FactorModel, RatingModel):
         self, parameters: Parameters, histories: Histories | Ratings, backend: Backend
     ) -> Scorer:
         users, items = parameters["user_factors"], parameters["item_factors"]
-        if not isinstance(histories, Ratings):
-            return ProductScorer(
-                backend, users, items, lambda new: amounts(new, self.weighted) @ items
-            )
-        center = Center.of(parameters, histories)
+        center = Center.of(parameters, histories) if isinstance(histories, Ratings) else None
 
-        def fold_in(new: Ratings) -> tuple[Floats, Doubles]:
-            terms = center.new_users(new)
-            return new.holding(center.residuals(new, terms)) @ items * center.scale.spread, terms
+        def rows(new: Any) -> sparse.csr_array:
+            if center is None:
+                return amounts(new, self.weighted)
+            return new.holding(center.scale.spread * center.residuals(new, center.new_users(new)))
 
-        return CenteredScorer(backend, center, (users, items), fold_in)
+        def explain(evidence: Any, item: int) -> Reasons:
+            row = rows(evidence)
+            return Reasons(row.indices, row.data * (items[row.indices] @ items[item]))
+
+        if center is None:
+            return ProductScorer(backend, users, items, lambda new: rows(new) @ items, explain)
+        return CenteredScorer(
+            backend,
+            center,
+            (users, items),
+            lambda new: (rows(new) @ items, center.new_users(new)),
+            explain,
+        )
+
+    def _finders(
+        self, parameters: Parameters, histories: Any, backend: Backend
+    ) -> Callable[[str], Finder]:
+        # Both sides are weighted by the singular values, as the matrix's own rows and columns are.
+        scales = {"user": np.float32(1), "item": parameters["singular_values"]}
+        return lambda side: by_vectors(backend, parameters[f"{side}_factors"] * scales[side])
 
 
 def _padded(

@@ -9,9 +9,9 @@ from scipy import sparse
 import recsys_accel as ra
 from bench.contestants import ALPHA, REGULARIZATION, Factors
 from recsys_accel.backends import Backend
-from recsys_accel.evaluation.metrics import METRICS, Metric
-from recsys_accel.models.histories import Histories
-from recsys_accel.models.scorers import ProductScorer, Scorer
+from recsys_accel.metrics.definitions import METRICS, Hits
+from recsys_accel.serving.histories import Histories
+from recsys_accel.serving.scorers import ProductScorer, Scorer
 
 
 @dataclass(eq=False, repr=False)
@@ -60,7 +60,9 @@ def judge_ranking(test: sparse.csr_array, lists: Any) -> dict[str, float]:
     found = test[users, lists.flatten()].reshape(lists.shape) > 0
     return {
         "ndcg@10": float(
-            Metric(METRICS["ndcg"], 10)(found & (lists >= 0), np.diff(test.indptr)).mean()
+            METRICS["ndcg"](
+                Hits(found & (lists >= 0), np.diff(test.indptr), 10, lists, np.ones(0))
+            ).mean()
         )
     }
 

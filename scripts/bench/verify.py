@@ -120,6 +120,19 @@ def _model(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> 
     )
 
 
+def _serving(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> float:
+    """Update, find similar items, explain and measure the AUC, beside the ``numpy`` backend."""
+    train, test = ra.split.by_time(ra.datasets.generate(rows // 2, rows // 5, rows * 10))
+    found = []
+    for name, device in ((backend.name, backend.device), ("numpy", "cpu")):
+        model = make(backend=name, device=device, progress=False).fit(train)
+        auc, model = ra.evaluate(model, test, "auc")["auc"], model.update(test)
+        found.append(
+            [np.array(auc), model.similar_items(k=3).score, model.explain(1, 2).contribution]
+        )
+    return max(map(_error, *found))
+
+
 CHECKS: dict[str, Callable[[Backend, int], float]] = {
     "gram": _gram,
     "rotate": _rotate,
@@ -145,6 +158,9 @@ CHECKS: dict[str, Callable[[Backend, int], float]] = {
     # With every neighbour kept, rounding cannot choose between two.
     "ItemKNN, overlaps": partial(_model, partial(ra.ItemKNN, 10**6, "pearson", feedback="ratings")),
     "UserKNN, overlaps": partial(_model, partial(ra.UserKNN, 10**6, feedback="ratings")),
+    "BuyAgain": partial(_model, ra.BuyAgain),
+    "EASE, serving": partial(_serving, ra.EASE),
+    "ImplicitALS, serving": partial(_serving, partial(ra.ImplicitALS, 16, 3)),
     "Popular": partial(_model, ra.Popular),
     "ImplicitALS, cg": partial(_model, partial(ra.ImplicitALS, epochs=3)),
     "ImplicitALS, exact": partial(_model, partial(ra.ImplicitALS, epochs=3, solver="exact")),

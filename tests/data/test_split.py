@@ -93,3 +93,17 @@ def test_a_random_share_of_the_pairs():
         ra.split.random(log_of((1, 1)))
     with pytest.raises(ra.DataError, match="11 folds need"):
         ra.split.k_fold(data, 11)
+
+
+@given(events=logs)
+def test_held_out_users_are_in_no_training_and_have_both_parts(events):
+    data = log_of(*events, *LONG, (8, 0, 1, 0))
+    train, history, test = ra.split.held_out_users(data, users=1)
+    assert Counter(events_of(train) + events_of(history) + events_of(test)) == Counter(
+        events_of(data)
+    )
+    assert history.user_ids.tolist() == test.user_ids.tolist()
+    assert test.user_ids.item() not in train.user_ids
+    assert not set(history.item_ids) & set(test.item_ids)
+    with pytest.raises(ra.DataError, match="Cannot hold out 7"):
+        ra.split.held_out_users(data, users=7)

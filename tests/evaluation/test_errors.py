@@ -68,6 +68,5 @@ def test_what_cannot_be_scored(model):
     with pytest.raises(ra.DataError, match="Nobody can be scored"):
         ra.evaluate(model, {"user": [], "item": []})
     log = log_of((1, 1, 1), (2, 2, 2))
-    for ranker, advice in ((ra.Popular(), "Use FunkSVD"), (ra.ItemKNN(), "feedback='ratings'")):
-        with pytest.raises(ra.SettingError, match=f"only ranks.*{advice}"):
-            ra.evaluate(ranker.fit(log), log, "rmse")
+    with pytest.raises(ra.SettingError, match=r"only ranks.*feedback='ratings'"):
+        ra.evaluate(ra.ItemKNN().fit(log), log, "rmse")

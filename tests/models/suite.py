@@ -5,6 +5,7 @@ import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from sklearn.base import clone
 import recsys_accel as ra
 from recsys_accel.backends import BACKENDS
 from tests import reference
-from tests.conftest import log_of
+from tests.conftest import events_of, log_of
 
 VALUES = reference.random_matrix(37, 23, 0.3).toarray()
 MATRIX = sparse.csr_array(VALUES)
@@ -32,6 +33,15 @@ def lists(found):
     for row in found.to_records():
         result.setdefault(row["user"], []).append(row["item"])
     return result
+
+
+def cosines(vectors):
+    directions = vectors / np.linalg.norm(vectors.astype(float), axis=1, keepdims=True)
+    return directions @ directions.T
+
+
+def positive(similarities):
+    return np.where(similarities > 1e-6, similarities, np.nan)
 
 
 def assert_ranked(found, scores, k, allowed):
@@ -60,6 +70,8 @@ class ModelSuite:
     """What an item in a basket counts as, if not its number of mentions."""
     limits = (-np.inf, np.inf)
     """Of ``predict``."""
+    explains = 2
+    """Explanations leave no rest: 2 for all users, 1 for those who are folded in, 0 for none."""
     large = (60_000, 40_000, 200_000)
     """Users, items and events. Users times items is past 2**31."""
     samples = False
@@ -72,6 +84,11 @@ class ModelSuite:
     def reference_fold_in(self, model, values):
         """Return float64 scores of users with these dense histories."""
         raise NotImplementedError
+
+    def reference_similarity(self, model, side):
+        """Return float64 similarities, NaN where none is to be listed; or None without any."""
+        vectors = getattr(model, f"{side}_factors_", None)
+        return None if vectors is None else cosines(vectors[:, : model.factors])
 
     @pytest.fixture
     def make(self, backend):
@@ -137,7 +154,7 @@ class ModelSuite:
 
     def test_blocks_change_nothing(self, model, monkeypatch):
         whole = lists(model.recommend()), all_scores(model)
-        monkeypatch.setattr("recsys_accel.models.serving._BLOCK_USERS", 8)
+        monkeypatch.setattr("recsys_accel.serving.server._BLOCK_USERS", 8)
         assert lists(model.recommend()) == whole[0]
         assert_array_equal(all_scores(model), whole[1])
 
@@ -190,6 +207,89 @@ class ModelSuite:
         assert_ranked(
             replace(found, user=np.zeros(3)), self.reference_fold_in(model, basket), 3, basket == 0
         )
+
+    @pytest.mark.parametrize("side", ["item", "user"])
+    def test_similar(self, model, side):
+        right, ask = self.reference_similarity(model, side), getattr(model, f"similar_{side}s")
+        if right is None:
+            with pytest.raises(ra.SettingError, match=f"how similar two {side}s"):
+                ask(1)
+            return
+
+        def check(found, allowed):
+            found = ra.Recommendations(found.query, getattr(found, side), found.score, found.rank)
+            assert_ranked(
+                found, right, 4, allowed & ~np.isnan(right) & ~np.eye(len(right), dtype=bool)
+            )
+
+        check(ask(k=4), True)
+        check(
+            ask(k=4, candidates=[*range(12), 999], exclude=[2]),
+            np.isin(range(len(right)), [0, 1, *range(3, 12)]),
+        )
+        wanted, banned = (reference.random_matrix(*right.shape, 0.4, seed) for seed in (1, 2))
+        check(
+            ask(k=4, candidates=wanted, exclude=banned),
+            (wanted.toarray() > 0) & (banned.toarray() == 0),
+        )
+        assert ask([5, 3], k=1).query.tolist() == [5, 3]
+        with pytest.raises(ra.UnknownIdError, match=f"{side} 999"):
+            ask(999)
+
+    def test_an_explanation_adds_up(self, model, scores):
+        history = reference.random_matrix(6, 23, 0.4, seed=5)
+        folded = self.reference_fold_in(model, history.toarray())
+        for user, item in [(0, 1), (3, 20), (5, 7)]:
+            own, new = model.explain(user, item), model.explain(user, item, history=history)
+            for found, right, row in (
+                (own, scores, VALUES[user]),
+                (new, folded, history.toarray()[user]),
+            ):
+                assert found.score == pytest.approx(right[user, item], abs=2e-5)
+                assert found.contribution.sum() + sum(found.terms.values()) == pytest.approx(
+                    found.score, abs=2e-5
+                )
+                assert (np.diff(found.contribution) <= 0).all()
+                assert found.item is None or row[found.item].all()
+            for found in (own, new)[2 - self.explains :]:
+                assert abs(found.terms.get("rest", 0)) < 2e-5
+
+    def test_vectors_give_the_scores(self, model, scores):
+        if not hasattr(model, "item_factors_"):
+            return
+        items, history = model.item_vectors().vectors, reference.random_matrix(6, 23, 0.4, seed=5)
+        assert_allclose(model.user_vectors().vectors @ items.T, scores, atol=2e-5)
+        folded = self.reference_fold_in(model, history.toarray())
+        assert_allclose(
+            model.user_vectors([4, 1], history=history).vectors @ items.T, folded[[4, 1]], atol=2e-5
+        )
+
+    def test_update(self, make, tmp_path):
+        events = [
+            (*pair, VALUES[tuple(pair)], 1000 + day)
+            for day, pair in enumerate(np.argwhere(VALUES).tolist())
+        ]
+        early = [event for event in events if event[0] % 9 and event[1] != 4 and event[3] % 7]
+        make().fit(log_of(*early)).save(tmp_path / "model")
+        old = ra.load(tmp_path / "model", make().backend)
+        before = all_scores(old)
+        new, refit = old.update(log_of(*events)), make().fit(log_of(*events))
+        assert_array_equal(all_scores(old), before)
+        assert new.get_params() == old.get_params()
+        assert sorted(events_of(new.server_.data)) == events_of(refit.server_.data)
+        assert len(new.recommend(k=23)) == (VALUES == 0).sum()
+        if hasattr(new, "best_epoch_") and hasattr(new, "factors"):
+            assert (
+                np.corrcoef(
+                    all_scores(new)[np.ix_(old.user_ids_, old.item_ids_)].ravel(), before.ravel()
+                )[0, 1]
+                > 0.6
+            )
+            assert new.user_factors_[0].any()
+            assert new.item_factors_[4].any()
+        else:
+            assert_allclose(all_scores(new), all_scores(refit), atol=1e-5)
+        assert_array_equal(all_scores(new.update(log_of(*early))), all_scores(new))
 
     def test_backends_agree_from_one_seed(self, make, model):
         if not self.samples:
@@ -260,9 +360,18 @@ class ModelSuite:
         assert lists(model.recommend()) == before
 
     def test_threads_share_a_model(self, model):
-        with ThreadPoolExecutor(8) as pool:
-            found = list(pool.map(lambda user: model.recommend(user).item.tolist(), range(37)))
-        assert found == list(lists(model.recommend()).values())
+        def ask(model, user):
+            found = [
+                model.recommend(user),
+                model.recommend_for([user % 23, 3]),
+                model.explain(user, 2),
+            ]
+            found += [model.similar_items(user % 23)] if model.server_.compares else []
+            return [one.to_records() for one in found]
+
+        with ThreadPoolExecutor(8) as pool:  # The first requests build what later ones share.
+            found = list(pool.map(partial(ask, model), range(16)))
+        assert found == [ask(model, user) for user in range(16)]
 
     def test_results_are_plain_values(self, model):
         found = model.recommend([1], k=2)
@@ -285,7 +394,7 @@ class ModelSuite:
         tracemalloc.stop()
         assert peak < 100e6
         assert_array_equal(found.item[-10:], last.item)
-        monkeypatch.setattr("recsys_accel.models.serving.MOST_RESULTS", 10**7)
+        monkeypatch.setattr("recsys_accel.serving.server.MOST_RESULTS", 10**7)
         with pytest.raises(ra.SettingError, match="Lower k"):
             model.recommend(k=40_000)
 

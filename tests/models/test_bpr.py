@@ -9,6 +9,8 @@ from tests.models.suite import MATRIX, RankingModelSuite, all_scores
 
 class TestBPR(RankingModelSuite):
     model_class = ra.BPR
+    explains = 0
+    elsewhere = ("loss",)
     settings = (("factors", 6), ("epochs", 8), ("negatives", "adaptive"), ("item_bias", True))
     changes = (
         ("factors", 7),

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import recsys_accel as ra
 from tests import reference
-from tests.models.suite import MATRIX, VALUES, RankingModelSuite
+from tests.models.suite import MATRIX, VALUES, RankingModelSuite, cosines, positive
 
 
 def closed_form(matrix, ridge):
@@ -21,6 +21,11 @@ class TestEASE(RankingModelSuite):
     settings = (("regularization", 5.0),)
     changes = (("regularization", 9.0), ("neighbors", 3), ("weighted", True))
     large = (60_000, 2000, 200_000)
+
+    def reference_similarity(self, model, side):
+        if side == "user":
+            return positive(cosines(VALUES > 0))
+        return positive(self.reference_fold_in(model, np.eye(23)))
 
     def reference_scores(self, model, values):
         return (values > 0) @ closed_form(VALUES > 0, 5)

@@ -5,7 +5,7 @@ from scipy import sparse
 
 import recsys_accel as ra
 from tests import reference
-from tests.models.suite import MATRIX, VALUES, RankingModelSuite
+from tests.models.suite import MATRIX, VALUES, RankingModelSuite, positive
 
 
 def similarities(model, rows, new=None):
@@ -49,6 +49,9 @@ class TestItemKNN(RankingModelSuite):
         ("normalize", False),
         ("weighted", True),
     )
+
+    def reference_similarity(self, model, side):
+        return positive(similarities(model, VALUES.T if side == "item" else VALUES))
 
     def reference_scores(self, model, values):
         return (values > 0) @ weights(model, VALUES.T)

@@ -76,8 +76,8 @@ def test_version_1_files_of_the_other_models_open(backend, name, predicted, fold
         ("rating-svd", [3.7347, 2.4606], [3.6844, 2.6256]),
     ],
 )
-def test_version_1_files_of_rating_models_open(backend, name, predicted, folded_in):
-    model = ra.load(SAVED / f"{name}-v1.model", backend)
+def test_version_2_files_of_rating_models_open(backend, name, predicted, folded_in):
+    model = ra.load(SAVED / f"{name}-v2.model", backend)
     assert_allclose(model.predict("di", [20, 40], "2024-04-22"), predicted, atol=1e-4)
     found = model.recommend_for(log_of((1, 10, 5), (1, 30, 2)))
     assert_allclose(found.score, folded_in, atol=1e-4)
@@ -100,7 +100,7 @@ def test_damaged_files_are_refused_by_name(path, damage, cause):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"version": "2"}, "newer"), ({"format": "pt"}, "not a recsys")]
+    ("change", "cause"), [({"version": "3"}, "newer"), ({"format": "pt"}, "not a recsys")]
 )
 def test_newer_and_foreign_files(path, change, cause):
     with safe_open(path, "numpy") as file:
@@ -153,3 +153,22 @@ def test_permissions_are_the_usual_ones_or_the_old_file_s(path, write):
     path.chmod(0o640)
     ra.load(path).save(path)
     assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_version_2_files_with_event_types_notes_and_a_loss_open(backend):
+    again, own = (
+        ra.load(SAVED / f"{name}-v2.model", backend) for name in ("buy-again", "own-loss")
+    )
+    assert again.notes_ == {"shop": "north"}
+    assert again.recommend(1).item.tolist() == ["jam", "oat"]  # A view does not make it seen.
+    assert_allclose(again.predict(1, "tea"), 1 + np.log(7) + 0.001 * 2 / 3, rtol=1e-6)
+    assert own.loss == "<function hinge>"
+    assert_allclose(own.predict(1, ["jam", "oat"]), [-0.2048, -0.4137], atol=1e-4)
+
+
+def test_notes_last_through_an_update_and_must_be_json(path):
+    ra.load(path).save(path, {"owner": "shop"})
+    ra.load(path).update(log_of((3, "a"))).save(path)
+    assert ra.load(path).notes_ == {"owner": "shop"}
+    with pytest.raises(ra.SettingError, match="settings or notes: a set"):
+        ra.load(path).save(path, {"owners": {1}})

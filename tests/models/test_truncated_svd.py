@@ -5,7 +5,7 @@ from scipy import sparse
 
 import recsys_accel as ra
 from tests import reference
-from tests.models.suite import MATRIX, VALUES, RankingModelSuite, all_scores
+from tests.models.suite import MATRIX, VALUES, RankingModelSuite, all_scores, cosines
 
 
 class TestTruncatedSVD(RankingModelSuite):
@@ -13,6 +13,11 @@ class TestTruncatedSVD(RankingModelSuite):
     settings = (("factors", 5),)
     elsewhere = ("feedback", "imputation")
     changes = (("factors", 6), ("weighted", True))
+
+    def reference_similarity(self, model, side):
+        return cosines(
+            model.user_factors_ if side == "user" else model.item_factors_ * model.singular_values_
+        )
 
     def reference_scores(self, model, values):
         axes = np.linalg.svd(VALUES > 0)[2][:5]

@@ -1,5 +1,6 @@
 """Compiled programs. Every product is in full float32; a GPU's default keeps only ten bits."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -98,13 +99,26 @@ def rating_epoch(
     return jax.lax.scan(step, state, order)
 
 
+def _differentiate(
+    loss: Callable[..., Array], user: Array, liked: Array, other: Array, penalties: Array
+) -> tuple[Array, ...]:
+    """Do what ``gradients`` does, for any loss."""
+    with jax.default_matmul_precision("highest"):
+        value, slopes = jax.value_and_grad(loss, (0, 1, 2))(user, liked, other)
+    return value, *(
+        slope + penalties[at] * vector
+        for at, (slope, vector) in enumerate(zip(slopes, (user, liked, other), strict=True))
+    )
+
+
 @partial(jax.jit, static_argnames="plan", donate_argnames="tables")
 def pairwise_epoch(
     arrays: PairArrays, plan: PairPlan, tables: tuple[Array, Array], learning_rate: float, seed: int
 ) -> tuple[tuple[Array, Array], Array]:
     """Scan over batches, each of which samples its triples and maps the gradients over them."""
     count = len(arrays.users)
-    batched_gradients = jax.vmap(partial(gradients, jnp), in_axes=(0, 0, 0, None))
+    of_one = partial(gradients, jnp) if plan.loss is None else partial(_differentiate, plan.loss)
+    batched_gradients = jax.vmap(of_one, in_axes=(0, 0, 0, None))
 
     def step(
         tables: tuple[Array, Array], draw: tuple[Array, Array]

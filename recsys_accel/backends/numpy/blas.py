@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 _libraries = cache(ThreadpoolController)
 _limiting = threading.Lock()
+_holders: list[Any] = []
 _GEMM = {
     np.dtype(dtype): ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(
         get_cython_function_address(cython_blas.__name__, name)
@@ -27,14 +28,18 @@ _GEMM = {
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread.
 
-    The limit is the whole process's, so only the first of concurrent callers sets and lifts it. A
-    second would take the limit for the original value, and restore that.
+    The limit is the whole process's, so the first of concurrent callers sets it and the last lifts
+    it. A second would take the limit for the original value, and restore that.
     """
-    with ExitStack() as stack:
-        if _limiting.acquire(blocking=False):
-            stack.callback(_limiting.release)
-            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+    with _limiting:
+        _holders.append(_holders[0] if _holders else _libraries().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _limiting:
+            limit = _holders.pop()
+            if not _holders:
+                limit.restore_original_limits()
 
 
 def subtract_product(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any]) -> None:

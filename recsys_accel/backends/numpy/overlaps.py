@@ -30,9 +30,14 @@ class CompiledOverlaps(Overlaps):
         self._lengths = np.diff(matrix.indptr).astype(np.int64)
 
     def top_correlations(
-        self, queries: sparse.csr_array, k: int, excluded: Lists, shrinkage: float
+        self,
+        queries: sparse.csr_array,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+        shrinkage: float,
     ) -> TopK:
-        rules = rules_of(excluded, None, self._width)
+        rules = rules_of(excluded, allowed, self._width)
         return self._top(_top_correlations, queries, k, 50 * k, rules, np.float32(shrinkage))
 
     def top_votes(
@@ -139,7 +144,7 @@ def _top_correlations(
             norms = np.sqrt(sums[column, _LEFT] * sums[column, _RIGHT])
             score = _correlation(sums[column, _PRODUCT], norms, sums[column, _COUNT], shrinkage)
             found[np.uint64(count)] = key_of(score, column)
-            count += score > 0
+            count += (score > 0) & rules[3][column]
         _clear(sums, columns)
         emit(found, count, keys[row - first])
 

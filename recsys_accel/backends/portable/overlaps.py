@@ -40,7 +40,12 @@ class ArrayOverlaps(Overlaps):
         self._powers = cache(lambda power: backend.prepare_sparse(_raised(transposed, power)))
 
     def top_correlations(
-        self, queries: sparse.csr_array, k: int, excluded: Lists, shrinkage: float
+        self,
+        queries: sparse.csr_array,
+        k: int,
+        excluded: Lists,
+        allowed: Mask | None,
+        shrinkage: float,
     ) -> TopK:
         xp = self._backend.xp
 
@@ -52,7 +57,7 @@ class ArrayOverlaps(Overlaps):
             return xp.where(found > 0, found, np.float32(-np.inf))
 
         return self._backend.rank(
-            score, queries.shape[0], self._shape[1], max(self._shape), k, excluded, None
+            score, queries.shape[0], self._shape[1], max(self._shape), k, excluded, allowed
         )
 
     def top_votes(

@@ -35,13 +35,14 @@ class PairArrays(NamedTuple):
 
 
 class PairPlan(NamedTuple):
-    """A problem's sizes."""
+    """What a compiled program is specific to."""
 
     batch: int
     batches: int
     candidates: int
     bootstrap: bool
     bisections: int
+    loss: Callable[[Array, Array, Array], Array] | None
 
 
 def plan_pairs(problem: PairProblem, largest_batch: int) -> tuple[PairArrays, PairPlan]:
@@ -78,7 +79,7 @@ def plan_pairs(problem: PairProblem, largest_batch: int) -> tuple[PairArrays, Pa
     )
     bisections = int(lengths.max()).bit_length()
     return arrays, PairPlan(
-        batch, -(-count // batch), problem.candidates, problem.bootstrap, bisections
+        batch, -(-count // batch), problem.candidates, problem.bootstrap, bisections, problem.loss
     )
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_accel.models.ratings.biases import BiasFit, Term, plain_terms, shrunk_means
-from recsys_accel.models.ratings.table import Doubles, Ratings, Scale
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.ratings import Doubles, Ratings, Scale
 
 KINDS = ("baseline", "zero", "global-mean", "user-mean", "item-mean")
 SWEEPS = 10
@@ -55,6 +55,15 @@ class Center:
             else parameters.get("user_bias_penalty", [math.inf])[0]
         )
         return cls(float(parameters["mean"][0]), users, items, float(penalty), ratings.scale)
+
+    def terms(self, user: float, item: int) -> dict[str, float]:
+        """Name the parts of one pair's centre, given the user's term."""
+        terms = {
+            "mean": self.mean,
+            "user bias": user * bool(self.users.any() or math.isfinite(self.user_penalty)),
+            "item bias": float(self.items[item]),
+        }
+        return {name: term for name, term in terms.items() if term}
 
     def new_users(self, ratings: Ratings) -> Doubles:
         """Return the terms of users who were not in training."""

@@ -14,14 +14,13 @@ from recsys_accel.backends.problems import (
     RatingProblem,
     RatingState,
 )
-from recsys_accel.models.factor_model import host_factors, random_vectors
+from recsys_accel.models.factor_model import host_factors
 from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.lasso import Lasso
 from recsys_accel.models.ratings.signals import Signals
-from recsys_accel.models.ratings.table import Doubles, Ratings
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.ratings import Doubles, Ratings
 
-_START = 0.3  # The length of the first vectors.
 _LONGEST_STEP = 0.2  # The rate times a weight or a penalty. A few such steps at once overshoot.
 # Short steps spare a bias with many ratings their noise. One with few needs longer ones.
 _BIAS_GAIN, _BIAS_VISITS = 0.25, 10
@@ -47,19 +46,16 @@ class Descent:
         ratings: Ratings,
         start: BiasFit,
         penalties: Penalties,
-        factors: int,
+        vectors: dict[str, Floats],
         rate: float,
-        rng: np.random.Generator,
     ) -> None:
-        self._backend, self._ratings, self._start, self._factors = backend, ratings, start, factors
+        self._backend, self._ratings, self._start = backend, ratings, start
+        self._factors = vectors["user"].shape[1]
         self._sizes = {"user": ratings.matrix.shape[0], "item": ratings.matrix.shape[1]}
         self._sizes |= {name: term.size for name, term in start.terms.items()}
         problem, counts = self._pose(penalties, rate), (ratings.user_counts, ratings.item_counts)
         self._problem = backend.prepare_ratings(problem)
-        users, items = (
-            backend.table(random_vectors(rng, len(side), factors, _START) * (side > 0)[:, None])
-            for side in counts
-        )
+        users, items = backend.table(vectors["user"]), backend.table(vectors["item"])
         self._state = RatingState(users, items, backend.to_device(self._joined(start.biases)))
         self._lassos = [
             Lasso(backend, *side)
@@ -68,7 +64,7 @@ class Descent:
         ]
         self._signals = None
         if penalties.signals is not None:
-            self._signals = Signals(backend, ratings, factors, penalties.signals)
+            self._signals = Signals(backend, ratings, vectors["implicit"], penalties.signals)
             self._counts, self._decay = (
                 backend.to_device(one[:, None].astype(np.float32))
                 for one in (counts[0], problem.user_penalties)

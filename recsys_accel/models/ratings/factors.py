@@ -4,18 +4,22 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, RowProblems, TopK
 from recsys_accel.data.ids import ABSENT
-from recsys_accel.models.factor_model import host_factors
+from recsys_accel.models.factor_model import host_factors, influences
+from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.centers import Center
-from recsys_accel.models.ratings.table import Doubles, Ratings
+from recsys_accel.models.ratings.signals import shares
 from recsys_accel.models.ratings.time_terms import TimeTerms
-from recsys_accel.models.scorers import ProductScorer, pair_products
 from recsys_accel.models.storage import Parameters
+from recsys_accel.models.training import Start
+from recsys_accel.serving.ratings import Doubles, Ratings
+from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, pair_products
 
 FoldIn = Callable[[Ratings], tuple[Floats, Doubles]]
 """From new users' ratings to their vectors and their terms of the centre."""
@@ -36,7 +40,9 @@ class CenteredScorer(ProductScorer):
         center: Center,
         factors: tuple[Floats, Floats] | None = None,
         fold_in: FoldIn | None = None,
+        explain: Explainer = lambda *_: Reasons(),
     ) -> None:
+        self._center = center
         unit = math.sqrt(center.scale.spread)  # Of a factor. Like sizes keep top-k's bound tight.
 
         def queries(vectors: Floats, terms: Doubles) -> Floats:
@@ -51,7 +57,7 @@ class CenteredScorer(ProductScorer):
 
         users, items = factors or (_no_factors(len(center.users)), _no_factors(len(center.items)))
         items = np.column_stack([items, (center.items / unit).astype(np.float32)])
-        super().__init__(backend, queries(users, center.users), items, new_queries)
+        super().__init__(backend, queries(users, center.users), items, new_queries, explain)
 
     def top_k(self, queries: Floats, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
         best = super().top_k(queries[:, :-1], k, excluded, allowed)
@@ -59,6 +65,14 @@ class CenteredScorer(ProductScorer):
 
     def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
         return np.asarray(super().pairs(queries[:, :-1], rows, items) + queries[rows, -1])
+
+    def explain(self, query: Floats, evidence: Any, item: int) -> Reasons:
+        terms = self._center.terms(float(query[0, -1]) - self._center.mean, item)
+        return super().explain(query, evidence, item)._replace(terms=terms)
+
+    @cached_property
+    def _vectors(self) -> Floats:
+        return np.pad(self._items, [(0, 0), (0, 1)], constant_values=1)
 
 
 def _no_factors(rows: int) -> Floats:
@@ -70,10 +84,9 @@ class RidgeUsers:
 
     Args:
         backend: Where to solve.
-        parameters: The factors, and those of ``Center`` and of ``TimeTerms``.
+        parameters: The factors, any implicit ones, and those of ``Center`` and of ``TimeTerms``.
         training: The ratings that they were fitted to.
         ridge: The penalty of users with these numbers of standardised ratings.
-        prior: The vectors to which the penalty draws new users, rather than to zero.
     """
 
     def __init__(
@@ -82,15 +95,21 @@ class RidgeUsers:
         parameters: Parameters,
         training: Ratings,
         ridge: Callable[[Integers], Doubles],
-        prior: Callable[[Ratings], Floats] | None = None,
     ) -> None:
-        self._backend, self._ridge, self._prior = backend, ridge, prior
+        self._backend, self._ridge, self._signals = (
+            backend,
+            ridge,
+            parameters.get("implicit_factors"),
+        )
         self._users, self._items = parameters["user_factors"], parameters["item_factors"]
         self._center, self._in_time = (
             Center.of(parameters, training),
             TimeTerms(parameters, len(self._items)),
         )
         self._unit, self._biased = math.sqrt(training.scale.spread), "user_biases" in parameters
+        self._spectrum = penalty_spectrum(
+            self._items.shape[1], self._center.user_penalty if self._biased else None
+        )
 
     def scorer(self) -> CenteredScorer:
         """Serve the training users as of the end of training, and fold others in."""
@@ -104,7 +123,9 @@ class RidgeUsers:
             users=center.users + self._in_time.effect(users, 0 * users, None, ["drift"]),
             items=center.items + self._in_time.effect(0 * items, items, None, ["period"]),
         )
-        return CenteredScorer(self._backend, latest, (self._users, self._items), self._fold_in)
+        return CenteredScorer(
+            self._backend, latest, (self._users, self._items), self._fold_in, self._explain
+        )
 
     @cached_property
     def _fixed(self) -> Array:
@@ -112,23 +133,41 @@ class RidgeUsers:
         return self._backend.table(np.hstack([self._items / self._unit, constant]))
 
     def _fold_in(self, ratings: Ratings) -> tuple[Floats, Doubles]:
-        count, factors, spread = (
-            ratings.matrix.shape[0],
-            self._items.shape[1],
-            self._center.scale.spread,
+        (start, rest), factors = self._left_to_fit(ratings), self._items.shape[1]
+        solved = self._solve(ratings, rest)
+        terms = solved[:, factors:].sum(axis=1, dtype=np.float64) * (
+            BIAS_UNIT * self._center.scale.spread
         )
+        return start + solved[:, :factors] * np.float32(self._unit), terms
+
+    def _explain(self, ratings: Ratings, item: int) -> Reasons:
+        """Split the product of a folded-in vector. That of a trained one leaves a rest."""
+        weights, rated = ratings.confidence(self._center.scale), self._items[ratings.items]
+        vectors = np.pad(
+            rated / self._unit, [(0, 0), (0, int(self._biased))], constant_values=BIAS_UNIT
+        )
+        shared = np.diag(self._spectrum + self._ridge(ratings.user_counts))
+        wanted = np.pad(self._items[item] * self._unit, (0, int(self._biased)))
+        parts = influences(
+            vectors, weights, weights * self._left_to_fit(ratings)[1], shared, wanted
+        )
+        if self._signals is not None:
+            parts += self._signals[ratings.items] @ self._items[item] / math.sqrt(len(ratings))
+        return Reasons(ratings.items, parts)
+
+    def _left_to_fit(self, ratings: Ratings) -> tuple[Floats, Doubles]:
+        """Return the users' sums of signals, and what all known terms leave of the ratings."""
+        count = ratings.matrix.shape[0]
         explained = self._in_time.effect(
             np.full(len(ratings), ABSENT), ratings.items, ratings.times
         )
-        start = np.zeros((count, factors), np.float32)
-        if self._prior is not None:
-            start = self._prior(ratings)
+        start = np.zeros((count, self._items.shape[1]), np.float32)
+        if self._signals is not None:
+            start = shares(ratings) @ self._signals
             explained += pair_products(start, self._items, ratings.users, ratings.items)
-        solved = self._solve(
-            ratings, self._center.residuals(ratings, np.zeros(count)) - explained / spread
-        )
-        terms = solved[:, factors:].sum(axis=1, dtype=np.float64) * (BIAS_UNIT * spread)
-        return start + solved[:, :factors] * np.float32(self._unit), terms
+        return start, self._center.residuals(
+            ratings, np.zeros(count)
+        ) - explained / self._center.scale.spread
 
     def _solve(self, ratings: Ratings, rest: Doubles) -> Floats:
         backend, matrix, weights = (
@@ -136,9 +175,7 @@ class RidgeUsers:
             ratings.matrix,
             ratings.confidence(self._center.scale),
         )
-        spectrum = penalty_spectrum(
-            self._items.shape[1], self._center.user_penalty if self._biased else None
-        )
+        spectrum = self._spectrum
         masses, targets, ridge = (
             one.astype(np.float32)
             for one in (weights, weights * rest, self._ridge(ratings.user_counts))
@@ -165,3 +202,11 @@ def natural_penalty(counts: Integers) -> Doubles:
     noise that a longer row could fit.
     """
     return 6.5 + 0.04 * counts
+
+
+def carry_over(start: Start, vectors: dict[str, Floats], fit: BiasFit, spread: float) -> None:
+    """Put an earlier model's vectors and biases in place of the first guesses."""
+    for name, fresh in vectors.items():
+        start.carry(f"{name}_factors", fresh, math.sqrt(spread))
+        if name in fit.biases:
+            start.carry(f"{name}_biases", fit.biases[name], spread)

@@ -9,7 +9,7 @@ import numpy as np
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Integers
-from recsys_accel.models.ratings.table import Doubles
+from recsys_accel.serving.ratings import Doubles
 
 
 class Lasso:

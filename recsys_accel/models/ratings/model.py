@@ -11,9 +11,9 @@ from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError
 from recsys_accel.models.base import Recommender
 from recsys_accel.models.ratings.serving import RatingServer
-from recsys_accel.models.ratings.table import Doubles, Ratings
-from recsys_accel.models.serving import Server
 from recsys_accel.models.storage import Fitted
+from recsys_accel.serving.ratings import Doubles, Ratings
+from recsys_accel.serving.server import Server
 
 
 @dataclass(eq=False, repr=False)
@@ -33,8 +33,15 @@ class RatingModel(Recommender):
     def _server(self, fitted: Fitted, histories: Any, backend: Backend) -> Server:
         if self.feedback != "ratings":
             return super()._server(fitted, histories, backend)
-        scorer = self._scorer(fitted.parameters, histories, backend)
-        return RatingServer(fitted.data, histories, scorer, backend, fitted.parameters)
+        learned = fitted.parameters, histories, backend
+        return RatingServer(
+            fitted.data,
+            histories,
+            self._scorer(*learned),
+            backend,
+            self._finders(*learned),
+            fitted.parameters,
+        )
 
     def _refuse_unused(self, **feedback_of: str) -> None:
         """Raise if a setting was changed that only the other kind of feedback uses."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +11,8 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.contract import Overlaps
 from recsys_accel.backends.problems import Floats, Integers, Lists, Mask, TopK, Vote
 from recsys_accel.models.ratings.centers import Center
-from recsys_accel.models.ratings.table import Doubles, Ratings
-from recsys_accel.models.scorers import Scorer
+from recsys_accel.serving.ratings import Doubles, Ratings
+from recsys_accel.serving.scorers import Reasons, Scorer
 
 
 class Voters(NamedTuple):
@@ -68,6 +68,19 @@ class VoteScorer(Scorer):
         """Return the scores of ``pairs``, and the number of neighbours behind each."""
         scores, voters = self._overlaps.votes_at(queries.rows, self._vote, rows, items)
         return self._in_scale(scores, queries.terms[rows]), voters
+
+    def explain(self, query: Voters, evidence: Any, item: int) -> Reasons:
+        row, by_users = query.rows, self._vote.queries_weigh
+        column = self._matrix[row.indices][:, [item]].tocoo()
+        own = row.data[column.row].astype(np.float64)
+        total = self._vote.damping + (own if by_users else column.data).sum()
+        parts = self._center.scale.spread * own * column.data / (total or 1)
+        return Reasons(
+            row.indices[column.row],
+            parts,
+            self._center.terms(float(query.terms[0]), item),
+            by_users,
+        )
 
     def _in_scale(self, scores: Floats, terms: Doubles) -> Floats:
         return np.asarray(

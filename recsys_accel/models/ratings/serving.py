@@ -1,5 +1,6 @@
 """Answering requests with a model of ratings: biases as the fall-back, times and clipping."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,15 +15,18 @@ from recsys_accel.errors import SettingError
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.neighbors import VoteScorer
-from recsys_accel.models.ratings.table import Ratings
 from recsys_accel.models.ratings.time_terms import Times, TimeTerms
-from recsys_accel.models.scorers import Scorer
-from recsys_accel.models.serving import Audience, Server
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.alike import Finder
+from recsys_accel.serving.ratings import Ratings
+from recsys_accel.serving.scorers import Scorer
+from recsys_accel.serving.server import Audience, Server
 
 
 class RatingServer(Server):
     """Where the user or the item is unknown, a rating is the mean plus the other's bias."""
+
+    feedback = "ratings"
 
     def __init__(
         self,
@@ -30,16 +34,17 @@ class RatingServer(Server):
         ratings: Ratings,
         scorer: Scorer,
         backend: Backend,
+        finders: Callable[[str], Finder] | None,
         parameters: Parameters,
     ) -> None:
-        super().__init__(data, ratings, scorer, backend)
+        super().__init__(data, ratings, scorer, backend, finders)
         self._ratings, self._parameters = ratings, parameters
         self._in_time = TimeTerms(parameters, len(data.items))
 
     @cached_property
     def _biases(self) -> Center:
         """The model's own or, if it has none, those of ``Baseline``."""
-        own = "user_biases" in self._parameters
+        own = "user_bias_penalty" in self._parameters
         return Center.of(
             self._parameters if own else fit_center(self._ratings, "baseline"), self._ratings
         )

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array
-from recsys_accel.models.ratings.table import Doubles, Ratings
+from recsys_accel.backends.problems import Array, Floats
+from recsys_accel.serving.ratings import Doubles, Ratings
 
 
 def shares(ratings: Ratings) -> sparse.csr_array:
@@ -21,16 +21,15 @@ class Signals:
     """The items' signals, and ``sums``, their part of each user's vector, on the device."""
 
     def __init__(
-        self, backend: Backend, ratings: Ratings, factors: int, penalties: Doubles
+        self, backend: Backend, ratings: Ratings, first: Floats, penalties: Doubles
     ) -> None:
         self._backend, matrix, weights = backend, shares(ratings), ratings.confidence(ratings.scale)
         self._forward, self._back = (
             backend.prepare_sparse(matrix),
             backend.prepare_sparse(matrix.T.tocsr()),
         )
-        self.sums, self.items = (
-            backend.table(np.zeros((rows, factors), np.float32)) for rows in matrix.shape
-        )
+        self.items = backend.table(first)
+        self.sums = backend.sparse_product(self._forward, self.items)
         self._item_shares = np.sqrt(
             np.bincount(ratings.items, weights, matrix.shape[1]) / len(ratings)
         ).astype(np.float32)

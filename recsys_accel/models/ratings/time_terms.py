@@ -15,8 +15,8 @@ from recsys_accel.backends.problems import Integers
 from recsys_accel.data.ids import ABSENT
 from recsys_accel.errors import DataError
 from recsys_accel.models.ratings.biases import Term
-from recsys_accel.models.ratings.table import Doubles, Ratings
 from recsys_accel.models.storage import Parameters
+from recsys_accel.serving.ratings import Doubles, Ratings
 
 NAMES = ("period", "drift", "day")
 

@@ -26,6 +26,7 @@ class TestBaseline(RatingModelSuite):
 
 class TestRandomRating(RatingModelSuite):
     model_class = ra.RandomRating
+    explains = 0
     changes = (("seed", 1),)
 
     def reference_scores(self, model, values):

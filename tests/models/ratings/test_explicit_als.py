@@ -12,6 +12,7 @@ from tests.models.suite import MATRIX, VALUES, all_scores
 
 class TestExplicitALS(RatingModelSuite):
     model_class = ra.ExplicitALS
+    explains = 1
     settings = (("factors", 3), ("epochs", 3), ("regularization", 2.0))
     changes = (
         ("factors", 4),

@@ -25,6 +25,7 @@ def shares(values):
 
 class TestFunkSVD(RatingModelSuite):
     model_class = ra.FunkSVD
+    explains = 1
     samples = True
     settings = (("factors", 3), ("epochs", 5), ("learning_rate", 0.04), ("regularization", 0.1))
     changes = (

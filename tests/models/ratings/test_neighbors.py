@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,7 @@ import recsys_accel as ra
 from tests import reference
 from tests.conftest import log_of
 from tests.models.ratings.suite import MEAN, RatingModelSuite, new_biases
-from tests.models.suite import MATRIX, VALUES, all_scores
+from tests.models.suite import MATRIX, VALUES, all_scores, positive
 
 
 def weights(model, left, right, own):
@@ -73,6 +75,13 @@ class TestItemKNN(RatingModelSuite):
         ("damping", 0),
     )
     elsewhere = ("feedback", "normalize", "weighted")
+
+    def reference_similarity(self, model, side):
+        rest = centred(model, VALUES, False, VALUES)[1]
+        rows = rest.T if side == "item" else rest
+        return positive(
+            weights(replace(model, neighbors=99, amplification=1), rows, rows, own=True)
+        )
 
     def reference_scores(self, model, values):
         return votes(model, values)[0]

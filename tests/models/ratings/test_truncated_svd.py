@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import recsys_accel as ra
 from tests.models.ratings.suite import MEAN, RATED, RatingModelSuite, new_biases
-from tests.models.suite import MATRIX, VALUES
+from tests.models.suite import MATRIX, VALUES, cosines
 
 
 def approximate(imputed, rank, values=VALUES, training=None):
@@ -18,6 +18,11 @@ class TestTruncatedSVD(RatingModelSuite):
     settings = (("feedback", "ratings"), ("factors", 3))
     changes = (("factors", 4), ("imputation", "user-mean"))
     elsewhere = ("feedback", "weighted")
+
+    def reference_similarity(self, model, side):
+        return cosines(
+            model.user_factors_ if side == "user" else model.item_factors_ * model.singular_values_
+        )
 
     def reference_scores(self, model, values):
         return approximate(MEAN + model.user_biases_[:, None] + model.item_biases_, 3)

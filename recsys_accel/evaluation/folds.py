@@ -1,0 +1,98 @@
+"""One training part and one test part, shared by the models that are tried on them."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from recsys_accel.checks import check_choice, check_number
+from recsys_accel.data import split as splits
+from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.errors import RecsysError, SettingError
+from recsys_accel.metrics.measure import Names, measure
+from recsys_accel.metrics.results import Evaluation
+from recsys_accel.metrics.rules import Rules
+from recsys_accel.models import Recommender
+from recsys_accel.models.training import Prepared
+
+SPLITS: dict[str, Callable[[Interactions, float, int], tuple[Interactions, ...]]] = {
+    "user": splits.by_user,
+    "random": splits.random,
+    "time": lambda data, fraction, _: splits.by_time(data, fraction),
+    "last": lambda data, *_: splits.leave_last(data),
+    "new-users": lambda data, fraction, seed: splits.held_out_users(data, fraction, seed=seed),
+}
+"""By name: from the data, the share to hold out and a seed."""
+
+
+def training_data(data: Interactions, model: Recommender, likes: float | None) -> Interactions:
+    """Return all ratings for a model of ratings, and for any other the likes."""
+    return data if likes is None or model.feedback == "ratings" else data.binarize(likes)
+
+
+class Fold:
+    """The training part is prepared once for each kind of feedback."""
+
+    def __init__(self, train: Any, test: Any, rules: Rules, likes: float | None) -> None:
+        if likes is not None:
+            check_number("likes", likes)
+            rules = replace(rules, min_value=likes if rules.min_value is None else rules.min_value)
+        self.rules, self._likes = rules, likes
+        self._train, self._test = as_interactions(train), as_interactions(test)
+        self._prepared: dict[str, Prepared] = {}
+
+    def prepared_for(self, model: Recommender) -> Prepared:
+        """Return what ``model.fit`` takes."""
+        if model.feedback not in self._prepared:
+            self._prepared[model.feedback] = model.prepare(
+                training_data(self._train, model, self._likes)
+            )
+        return self._prepared[model.feedback]
+
+    def evaluate(self, model: Recommender, metrics: Names) -> Evaluation:
+        """Measure a model that was fitted here."""
+        rules = self.rules
+        if rules.history is not None:
+            rules = replace(
+                rules, history=training_data(as_interactions(rules.history), model, self._likes)
+            )
+        return measure(model.server_, self._test, metrics, rules)
+
+
+def folds_of(
+    data: Interactions, split: Any, seed: int, rules: Rules, likes: float | None
+) -> Iterator[Fold]:
+    """Yield the folds that ``tune``'s ``split`` stands for, each when it is needed."""
+    if isinstance(split, Integral):
+        split = splits.k_fold(data, int(split), seed)
+    elif isinstance(split, str):
+        check_choice("Unless it is a number of folds, split", split, SPLITS)
+        split = SPLITS[split](data, 0.2, seed)
+    elif callable(split):
+        split = split(data)
+    if isinstance(split, tuple | list) and split and not isinstance(split[0], tuple | list):
+        split = [split]
+    for parts in split if isinstance(split, Iterable) else [split]:
+        if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+            raise SettingError(
+                "split takes a number of folds, a name such as 'time', (train, test), (train, "
+                "history, test), or a list of those tuples."
+            )
+        yield Fold(
+            parts[0],
+            parts[-1],
+            replace(rules, history=parts[1]) if len(parts) == 3 else rules,
+            likes,
+        )
+
+
+def released(error: Exception) -> Exception:
+    """Return an error that is to be kept, without the arrays that its frames hold."""
+    traceback.clear_frames(error.__traceback__)
+    return error
+
+
+def describe_failure(error: Exception) -> str:
+    """Put an error in one cell of a table."""
+    return str(error) if isinstance(error, RecsysError) else f"{type(error).__name__}: {error}"

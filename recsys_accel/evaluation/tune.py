@@ -1,0 +1,143 @@
+"""Choosing a model's settings on held-out data."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from recsys_accel.backends.threads import usable_cores
+from recsys_accel.checks import check_choice, check_integer
+from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.errors import SettingError
+from recsys_accel.evaluation.bayesian import search_with_optuna
+from recsys_accel.evaluation.folds import folds_of, training_data
+from recsys_accel.evaluation.spaces import MOST_TRIALS, every_setting, random_settings, spaces_of
+from recsys_accel.evaluation.trials import Runner, Trial
+from recsys_accel.metrics.definitions import sign_of
+from recsys_accel.metrics.measure import metrics_for
+from recsys_accel.metrics.rules import Rules
+from recsys_accel.models import Recommender
+from recsys_accel.models.iterative import Iterative
+from recsys_accel.models.progress import counting
+from recsys_accel.tables import Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_USUAL_TRIALS = 20
+_SMALL = 5_000_000  # Events. Up to here, trials side by side use the cores better than one does.
+
+
+class Tuning(Rows):
+    """A row for each trial, the best first and the failed last, with their errors.
+
+    Attributes:
+        metric: What was compared.
+        best_params: The best trial's settings, of those that the grid names.
+        best_score: Its mean over the folds. It was chosen on them, so new data will score lower.
+        best_model: A model with those settings, fitted on all of the data, if ``refit``.
+        trials: In the order of the rows, each with its ``settings``, ``scores`` and ``error``.
+    """
+
+    def __init__(self, metric: str, trials: list[Trial]) -> None:
+        failed = [trial for trial in trials if trial.error is not None]
+        scored = [trial for trial in trials if trial.error is None]
+        if not scored:
+            raise next(trial.error for trial in failed if trial.error is not None)
+        scored.sort(key=lambda trial: -sign_of(metric) * trial.score)
+        self.metric, self.trials = metric, scored + failed
+        self.best_params, self.best_score = scored[0].settings, scored[0].score
+        self.best_model: Any = None
+        names = dict.fromkeys(name for trial in trials for name in trial.settings)
+        super().__init__([names | trial.row(metric) for trial in self.trials])
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The rows, as a data frame."""
+        return self.to_pandas()
+
+
+def tune(
+    model: Recommender,
+    grid: Any,
+    data: Any,
+    metric: str | None = None,
+    split: Any = 3,
+    *,
+    search: str = "grid",
+    trials: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    refit: bool = True,
+    likes: float | None = None,
+    **options: Any,
+) -> Tuning:
+    """Try settings on held-out parts of ``data``, and fit the best on all of it.
+
+    A trial that fails gets a row with its error; if all do, the first error is raised.
+
+    Args:
+        model: It has the settings that are not searched, and stays as it is.
+        grid: Lists of values by name, a list of such dicts, or ``None`` for the model's usual
+            grid. Unless every combination is tried, a value may be a ``Range``, or for a random
+            search a distribution of SciPy's.
+        data: ``Interactions``, a data frame or a SciPy matrix. Keep the final test part out of it.
+        metric: One name. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.
+        split: A number of random folds; ``"time"``, ``"user"``, ``"random"``, ``"last"`` or
+            ``"new-users"``; what any split returns, or a list of those; or a function that does.
+        search: ``"grid"``, ``"random"`` or ``"optuna"``.
+        trials: How many the last two make; 20 by default.
+        seed: Of the split and of the search.
+        jobs: Trials at a time, which changes no score. By default one for each core, if a model
+            with epochs trains on the ``numpy`` backend on up to five million events.
+        refit: Whether to fit ``best_model``.
+        likes: As for ``compare``.
+        **options: Those of ``evaluate``.
+
+    >>> from recsys_accel import EASE, datasets
+    >>> tune(EASE(), {"regularization": [1, 300]}, datasets.load("cinema"), likes=4).best_params
+    {'regularization': 300}
+    """
+    if not isinstance(model, Recommender):
+        raise SettingError(f"tune takes a model, such as EASE(), not {model!r:.60}.")
+    check_choice("search", search, ["grid", "random", "optuna"])
+    if search == "grid" and trials is not None:
+        raise SettingError(
+            "A grid search tries everything. For a number of trials, use search='random'."
+        )
+    check_integer("trials", count := _USUAL_TRIALS if trials is None else trials, most=MOST_TRIALS)
+    check_integer("seed", seed, least=0)
+    data, spaces = as_interactions(data), spaces_of(model, grid)
+    check_integer("jobs", jobs := _usual_jobs(model, data) if jobs is None else jobs, most=4096)
+    if not isinstance(metric, str | None):
+        raise SettingError(f"metric takes one name, such as 'ndcg@10', not {metric!r}.")
+    metric = metrics_for(model.feedback, metric)[0]
+    folds = folds_of(data, split, seed, Rules.of(options), likes)
+
+    with counting("Tuning", None, "fit", model.progress) as advance:
+        runner = Runner(model, metric, int(jobs), advance)
+        if search == "optuna":
+            held = list(folds)
+            tried = search_with_optuna(
+                spaces,
+                count,
+                seed,
+                sign_of(metric),
+                lambda trial: replace(runner, jobs=1).run([trial], held),
+            )
+        else:
+            settings = (
+                every_setting(spaces) if search == "grid" else random_settings(spaces, count, seed)
+            )
+            runner.run(tried := list(map(Trial, settings)), folds)
+    if not any(trial.scores or trial.error for trial in tried):
+        raise SettingError("split has no folds.")
+    result = Tuning(metric, tried)
+    if refit:
+        best = replace(model).set_params(**result.best_params)
+        result.best_model = best.fit(training_data(data, best, likes))
+    return result
+
+
+def _usual_jobs(model: Recommender, data: Interactions) -> int:
+    on_numpy = model.backend in ("auto", "numpy") and model.device != "gpu"
+    is_light = isinstance(model, Iterative) and on_numpy and len(data) <= _SMALL
+    return (model.threads or usable_cores()) if is_light else 1

@@ -1,0 +1,1 @@
+"""Measuring what a server answers against a test part."""

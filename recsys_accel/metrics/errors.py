@@ -1,0 +1,53 @@
+"""Scoring a model's predictions against the ratings of a test part."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recsys_accel.data.ids import ABSENT
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.errors import DataError
+from recsys_accel.metrics.audiences import audiences_of
+from recsys_accel.metrics.definitions import Error
+from recsys_accel.metrics.results import Measured
+from recsys_accel.serving.ratings import Ratings
+
+
+def measure_errors(
+    server: Any, test: Interactions, parsed: Mapping[str, Error], history: Any
+) -> tuple[dict[str, Measured], dict[str, int]]:
+    """Return each metric's values for the test users, and the counts, from a ``RatingServer``."""
+    ratings = Ratings.of(replace(test, weights=None))
+    if not len(ratings):
+        raise DataError("Nobody can be scored: the test part has no rating.")
+    codes = server.data.items.match(test.item_ids)[ratings.items]
+    groups, _ = audiences_of(server, test, history)
+    strangers = np.setdiff1d(
+        np.arange(len(test.users)), np.concatenate([users for users, _ in groups])
+    )
+    groups.append((strangers, replace(groups[-1][1], rows=np.full(len(strangers), ABSENT))))
+
+    errors, uncovered = -ratings.matrix.data, 0
+    for users, audience in groups:
+        which, pairs = ratings.seen.take(users).positions()
+        rows, times = audience.rows[which], None if ratings.times is None else ratings.times[pairs]
+        errors[pairs] += server.estimate(audience, rows, codes[pairs], times)
+        if server.has_neighbors:
+            uncovered += int((server.support(audience, rows, codes[pairs]) == 0).sum())
+
+    scored, sizes = np.flatnonzero(ratings.user_counts), ratings.user_counts
+    counts = {
+        "scored_ratings": len(ratings),
+        "unknown_user_ratings": int(sizes[strangers].sum()),
+        "unknown_item_ratings": int((codes == ABSENT).sum()),
+        **({"uncovered_ratings": uncovered} if server.has_neighbors else {}),
+    }
+    measures = {}
+    for name, (power,) in parsed.items():
+        means = np.bincount(ratings.users, np.abs(errors) ** power)[scored] / sizes[scored]
+        measures[name] = Measured(
+            scored, means ** (1 / power), sizes[scored].astype(np.float64), power
+        )
+    return measures, counts

@@ -1,0 +1,30 @@
+"""The options of ``evaluate``, which ``fit``, ``tune`` and ``compare`` pass on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from recsys_accel.checks import check_choice, check_number
+from recsys_accel.serving.filters import ItemFilter
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Who is served from what, which items are offered, and which count."""
+
+    history: Any = None
+    candidates: ItemFilter = None
+    exclude_seen: bool = True
+    min_value: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("exclude_seen", self.exclude_seen, [True, False])
+        if self.min_value is not None:
+            check_number("min_value", self.min_value)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Take keyword arguments, and name a misspelt one."""
+        for name in options:
+            check_choice("A further option", name, [field.name for field in fields(cls)])
+        return cls(**options)

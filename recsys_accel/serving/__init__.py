@@ -1,0 +1,1 @@
+"""Answering requests with learned parameters. Nothing here knows of a particular model."""

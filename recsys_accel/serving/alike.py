@@ -1,0 +1,55 @@
+"""The ways in which a model can find similar items or users."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import NOTHING, Array, Floats, Integers, Lists, Mask, TopK
+from recsys_accel.serving.similarity import Space
+
+Finder = Callable[[Integers, int, Lists, Mask | None], TopK]
+"""From rows, ``k``, what is excluded for each and what is allowed, to their most similar rows."""
+
+
+def by_vectors(backend: Backend, vectors: Floats) -> Finder:
+    """Compare by the cosine. A vector of zeros, of which nothing was learned, is like no other."""
+    lengths = np.sqrt(np.einsum("nk,nk->n", vectors, vectors, dtype=np.float64))
+    learned = lengths > 0
+    directions = (vectors / np.where(learned, lengths, 1)[:, None]).astype(np.float32)
+    prepared = backend.prepare_items(directions)
+
+    def find(rows: Integers, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
+        best = backend.top_k(
+            prepared,
+            directions[rows],
+            k,
+            excluded,
+            learned if allowed is None else learned & allowed,
+        )
+        best.items[~learned[rows]] = NOTHING
+        return best
+
+    return find
+
+
+def by_weights(backend: Backend, weights: Array | sparse.csr_array) -> Finder:
+    """Compare by a square matrix's positive entries."""
+    prepared = backend.prepare_weights(weights)
+
+    def find(rows: Integers, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
+        count = len(rows)
+        chosen = sparse.csr_array(
+            (np.ones(count, np.float32), rows, np.arange(count + 1)), (count, weights.shape[0])
+        )
+        best = backend.top_k_weighted(prepared, chosen, k, excluded, allowed)
+        best.items[best.scores <= 0] = NOTHING
+        return best
+
+    return find
+
+
+def by_space(space: Space) -> Finder:
+    """Compare the rows of the data themselves."""
+    return lambda rows, k, excluded, allowed: space.best(space.rows[rows], k, excluded, allowed)

@@ -1,0 +1,83 @@
+"""What each user has seen and prefers, in the forms that training and serving need."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+
+from recsys_accel.backends.problems import Integers, Lists
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.errors import DataError
+
+_LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
+
+
+class Histories:
+    """A matrix of users by items that holds the summed value of every pair that was seen."""
+
+    def __init__(self, sums: sparse.csr_array, seen: sparse.csr_array | None = None) -> None:
+        """With ``seen``, only its pairs are kept off the users' lists."""
+        self.sums, self.seen = sums, Lists.of(sums if seen is None else seen)
+        self.shared: dict[Any, Any] | None = None
+        """Where fits may leave work for the next, once ``share_work`` has allowed it."""
+
+    @classmethod
+    def of(cls, log: Interactions) -> "Histories":
+        """Take a log."""
+        if log.seen is None or log.seen.all():
+            return cls(log.matrix())
+        seen = Interactions(
+            log.users, log.items, log.user_codes[log.seen], log.item_codes[log.seen]
+        )
+        return cls(log.matrix(), seen.matrix())
+
+    def share_work(self) -> None:
+        """Announce that several fits will follow."""
+        self.shared = self.shared or {}
+
+    @cached_property
+    def preferences(self) -> sparse.csr_array:
+        """The pairs whose sum is positive. The others are seen, but not liked."""
+        if self.sums.data.min(initial=1) > 0:
+            return self.sums
+        liked = self.sums.copy()
+        np.maximum(liked.data, 0, out=liked.data)
+        liked.eliminate_zeros()
+        return liked
+
+    @cached_property
+    def informative(self) -> NDArray[np.bool_]:
+        """For each user, and last for ``ABSENT``, whether there is any preference."""
+        return np.append(np.diff(self.preferences.indptr) > 0, False)
+
+    def evidence(self, rows: Integers) -> sparse.csr_array:
+        """Return the preferences of some users."""
+        return self.preferences if len(rows) == self.sums.shape[0] == 1 else self.preferences[rows]
+
+    def require_evidence(self) -> None:
+        """Raise unless a model can learn from these."""
+        if not self.preferences.nnz:
+            cause = (
+                "no user and item pair has values that sum to more than 0"
+                if self.sums.nnz
+                else "it is empty"
+            )
+            raise DataError(f"There is nothing to learn from this data: {cause}.")
+
+    def popularity(self) -> NDArray[np.float32]:
+        """Count the users who prefer each item."""
+        counts = np.zeros(self.sums.shape[1], np.int64)
+        np.add.at(counts, self.preferences.indices, 1)
+        return counts.astype(np.float32)
+
+
+def amounts(
+    preferences: sparse.csr_array, weighted: bool, dtype: DTypeLike = np.float32
+) -> sparse.csr_array:
+    """Return the preferences with their summed values if ``weighted``, else with ones."""
+    if weighted and preferences.data.max(initial=0) > _LARGEST:
+        raise DataError(f"weighted=True takes summed values up to {_LARGEST:g}. Scale them down.")
+    values = preferences.data.astype(dtype) if weighted else np.ones(preferences.nnz, dtype)
+    return sparse.csr_array((values, preferences.indices, preferences.indptr), preferences.shape)

@@ -1,0 +1,202 @@
+"""How a fitted model turns users into scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from recsys_accel.backends import Backend
+from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK
+from recsys_accel.backends.spans import even_spans, spans
+
+_PAIR_TERMS = 1 << 20
+_PAIR_FLOATS = 1 << 17  # Gathered at once to score pairs; they stay in the cache.
+
+
+class Reasons(NamedTuple):
+    """Parts of a score. Whatever they leave is reported as the rest."""
+
+    sources: Integers = np.zeros(0, np.intp)
+    """Items of the user's history, or users."""
+    contributions: NDArray[np.floating[Any]] = np.zeros(0)
+    terms: Mapping[str, float] = MappingProxyType({})
+    of_users: bool = False
+    complete: bool = False
+    """Whether a rest is only a solver's error, to be shared out among the contributions."""
+
+
+Explainer = Callable[[Any, int], Reasons]
+"""From one user's evidence and an item."""
+
+
+class Scorer(ABC):
+    """Scores items for *queries*: the model's own description of users, one a row."""
+
+    @abstractmethod
+    def known(self, users: Integers) -> Any:
+        """Return the queries of training users, by position."""
+
+    @abstractmethod
+    def fold_in(self, evidence: Any) -> Any:
+        """Return the queries of new users, from their matrix of preferences or ``Ratings``."""
+
+    @abstractmethod
+    def top_k(self, queries: Any, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
+        """Rank items for each query, under the rules of ``Backend.top_k``."""
+
+    @abstractmethod
+    def pairs(self, queries: Any, rows: Integers, items: Integers) -> Floats:
+        """Score query ``rows[n]`` with item ``items[n]``, for each ``n``. The rows ascend."""
+
+    def all_scores(self, queries: Any, users: int, items: int) -> Floats:
+        """Return a new matrix with every score of a few queries."""
+        return self.pairs(queries, *np.indices((users, items)).reshape(2, -1)).reshape(users, items)
+
+    def explain(self, query: Any, evidence: Any, item: int) -> Reasons:
+        """Account for the score of one query, which stands for this evidence."""
+        return Reasons()
+
+
+class ProductScorer(Scorer):
+    """Scores by the inner product of a user's vector and an item's."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        users: Floats,
+        items: Floats,
+        fold_in: Callable[[Any], Floats],
+        explain: Explainer = lambda *_: Reasons(),
+    ) -> None:
+        self._explain = explain
+        self._backend, self._users, self._items, self._fold_in = backend, users, items, fold_in
+
+    @cached_property
+    def _prepared(self) -> Any:
+        return self._backend.prepare_items(self._items)
+
+    def known(self, users: Integers) -> Floats:
+        return self._users[users]
+
+    def fold_in(self, evidence: Any) -> Floats:
+        return self._fold_in(evidence)
+
+    def top_k(self, queries: Floats, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
+        return self._backend.top_k(self._prepared, queries, k, excluded, allowed)
+
+    def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
+        return pair_products(queries, self._items, rows, items)
+
+    def all_scores(self, queries: Floats, users: int, items: int) -> Floats:
+        return queries @ self._vectors.T
+
+    def explain(self, query: Floats, evidence: Any, item: int) -> Reasons:
+        return self._explain(evidence, item)
+
+    def item_vectors(self) -> Floats:
+        """Return new vectors, whose products with the queries are the scores."""
+        return np.array(self._vectors, order="C")
+
+    @property
+    def _vectors(self) -> Floats:
+        return self._items
+
+
+def pair_products(left: Floats, right: Floats, rows: Integers, columns: Integers) -> Floats:
+    """Return ``left[rows[n]] @ right[columns[n]]``, for each ``n``."""
+    products = np.empty(len(rows), np.float32)
+    for some in spans(len(rows), max(1, _PAIR_FLOATS // left.shape[1])):
+        np.einsum("nk,nk->n", left[rows[some]], right[columns[some]], out=products[some])
+    return products
+
+
+def popularity_scorer(backend: Backend, popularity: Floats, users: int) -> Scorer:
+    """Score alike for everyone: a product in which every user's vector is one."""
+
+    def ones(count: int) -> Floats:
+        return np.broadcast_to(np.float32(1), (count, 1))
+
+    def explain(_: Any, item: int) -> Reasons:
+        return Reasons(terms={"popularity": float(popularity[item])})
+
+    return ProductScorer(
+        backend, ones(users), popularity[:, None], lambda new: ones(new.shape[0]), explain
+    )
+
+
+class WeightsScorer(Scorer):
+    """Scores by a user's sparse row times a matrix of weights, dense or sparse."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        users: sparse.csr_array,
+        weights: Array | sparse.csr_array,
+        fold_in: Callable[[sparse.csr_array], sparse.csr_array],
+        *,
+        of_users: bool = False,
+    ) -> None:
+        """With ``of_users``, the rows of ``weights`` are users rather than items."""
+        self._of_users = of_users
+        self._backend, self._users, self._fold_in = backend, users, fold_in
+        self._weights = weights if sparse.issparse(weights) else backend.to_device(weights)
+
+    @cached_property
+    def _prepared(self) -> Any:
+        return self._backend.prepare_weights(self._weights)
+
+    def known(self, users: Integers) -> sparse.csr_array:
+        return self._users[users]
+
+    def fold_in(self, evidence: sparse.csr_array) -> sparse.csr_array:
+        return self._fold_in(evidence)
+
+    def top_k(
+        self, queries: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None
+    ) -> TopK:
+        return self._backend.top_k_weighted(self._prepared, queries, k, excluded, allowed)
+
+    def pairs(self, queries: sparse.csr_array, rows: Integers, items: Integers) -> Floats:
+        scores, lists = np.empty(len(rows), np.float32), Lists.of(queries).take(rows)
+        for first, last in even_spans((lists.stops - lists.starts).cumsum(), _PAIR_TERMS):
+            pair, positions = lists.take(slice(first, last)).positions()
+            terms = queries.data[positions] * self._look_up(
+                queries.indices[positions], items[first:last][pair]
+            )
+            scores[first:last] = np.bincount(pair, terms, last - first)
+        return scores
+
+    def all_scores(self, queries: sparse.csr_array, users: int, items: int) -> Floats:
+        if sparse.issparse(self._weights):
+            return np.asarray((queries @ self._weights).toarray(), np.float32)
+        product = self._backend.sparse_product(self._backend.prepare_sparse(queries), self._weights)
+        return np.ascontiguousarray(self._backend.to_host(product))
+
+    def explain(self, query: sparse.csr_array, evidence: Any, item: int) -> Reasons:
+        weights = self._look_up(query.indices, np.full(query.nnz, item))
+        return Reasons(
+            query.indices, query.data.astype(np.float64) * weights, of_users=self._of_users
+        )
+
+    def _look_up(self, rows: Integers, columns: Integers) -> Any:
+        if not len(rows):
+            return 0
+        if sparse.issparse(self._weights):
+            return self._weights[rows, columns]
+        return self._backend.entries(self._weights, rows, columns)
+
+
+def sparse_of(lists: TopK, width: int) -> sparse.csr_array:
+    """Return a matrix with a row for each list."""
+    # Sorting items and scores as one integer is far quicker than SciPy's sort_indices.
+    pairs = np.sort(lists.items.astype(np.int64) << 32 | lists.scores.view(np.uint32))
+    filled = pairs >= 0
+    starts, pairs = np.append(0, filled.sum(axis=1).cumsum()), pairs[filled]
+    starts = starts.astype(np.int32 if len(pairs) < 2**31 else np.int64)
+    arrays = (pairs.astype(np.uint32).view(np.float32), (pairs >> 32).astype(np.int32), starts)
+    return sparse.csr_array(arrays, (len(filled), width))

@@ -1,0 +1,157 @@
+"""From a log to a model that is tuned, kept current and explained."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recsys_accel as ra
+
+
+@pytest.fixture(autouse=True)
+def logs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = (
+        ra.datasets.generate(300, 200, 9000)
+        .to_pandas()
+        .rename(columns={"value": "rating", "user": "who"})
+    )
+    frame["title"] = "=" + frame["title"]
+    late = frame["time"] > frame["time"].quantile(0.8)
+    frame[~late].to_csv("old.csv", index=False)
+    frame[late].to_csv("new.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def ask(run):
+    return lambda command, **more: json.loads(run(*command.split(), "--json", **more).out)
+
+
+def test_compare_tune_update_and_explain(run, ask, logs):
+    read = "old.csv --user-column who --min-value 3 --split time"
+    board = ask(
+        f"evaluate {read} --model all --metric ndcg@10 --metric auc -o board.csv --plot board.svg"
+    )
+    assert [row["model"] for row in board["results"]] == [
+        "als",
+        "bpr",
+        "ease",
+        "item-knn",
+        "user-knn",
+        "svd",
+        "popular",
+    ]
+    assert pd.read_csv("board.csv")["ndcg@10"].is_monotonic_decreasing
+    assert all(row["vs_best_low"] <= row["vs_best"] <= 0 for row in board["results"])
+
+    tuned = ask(
+        f"tune {read} --model ease --grid regularization=1,auto,-1 -o m --table trials.parquet"
+    )
+    ease = next(row for row in board["results"] if row["model"] == "ease")
+    assert (tuned["best_params"], tuned["best_score"]) == (
+        {"regularization": "auto"},
+        ease["metrics"]["ndcg@10"],
+    )
+    assert pd.read_parquet("trials.parquet")["regularization"].tolist() == ["auto", "1", "-1"]
+
+    assert (
+        "Added 1,800 events" in run("update", "m", "new.csv", "-o", "m").err
+    )  # Read as old.csv was.
+    assert "already held 1,800" in run("update", "m", "new.csv", "-o", "m").err
+    right = ra.EASE().fit(ra.Interactions.from_frame(logs, user="who").binarize(3))
+    (first,) = ask("recommend m --user 5 -k 1")
+    assert first == pytest.approx(right.recommend(5, 1).to_records(titles=True)[0])
+
+    why = ask("explain m --user 5")
+    assert (why["item"], why["terms"]) == (first["item"], {})
+    assert sum(row["contribution"] for row in why["contributions"]) == pytest.approx(
+        first["score"], rel=1e-5
+    )
+    assert run("explain", "m", "--basket", 3, "--item", 4).out.splitlines()[-1].startswith("Score ")
+
+    run("similar", "m", "--item", 4, "-o", "similar.csv")
+    found = pd.read_csv("similar.csv")
+    assert found["item"].tolist() == right.similar_items(4).item.tolist()
+    assert found["title"].str.startswith("'=").all()
+    assert ask("similar m --user 5") == pytest.approx(right.similar_users(5).to_records())
+    assert [row["item"] for row in ask("recommend m --basket 3 --basket 9")] == right.recommend_for(
+        [3, 9]
+    ).item.tolist()
+    assert {row["user"] for row in ask("recommend m --history new.csv -k 1")} == set(
+        pd.read_csv("new.csv")["who"]
+    )
+
+
+def test_folds_a_search_and_held_out_users(ask):
+    tuned = ask(
+        "tune old.csv --user-column who --model baseline --split 3 --search random --trials 4 "
+        "--grid regularization=log:1.0..50"
+    )
+    assert [1 <= row["regularization"] <= 50 and row["std"] > 0 for row in tuned["trials"]] == [
+        True
+    ] * 4
+    results = ask(
+        "evaluate old.csv --user-column who --split new-users --model ease --include-seen"
+    )["results"]
+    assert [(row["model"], row["counts"]["unknown_users"]) for row in results] == [
+        ("ease", 0),
+        ("buy-again", 0),
+    ]
+
+
+def test_a_named_model_that_fails_sets_the_status_and_loses_no_other(ask):
+    found = ask(
+        "evaluate old.csv --user-column who --model bpr --model popular --set learning_rate=1e9",
+        status=1,
+    )
+    assert [row["model"] for row in found["results"]] == ["popular"]
+    assert "diverged" in found["failures"]["bpr"]
+
+
+def test_early_stopping_counts_and_export(run, tmp_path):
+    options = "--user-column who --validation new.csv --min-item-count 20 --set epochs=50 --plot curve.png"
+    assert "Kept epoch" in run("train", "old.csv", *options.split(), "-o", "m").err
+    model = ra.load("m")
+    assert len(model.history_["validation"]) < 50
+    assert np.bincount(model.server_.data.item_codes).min() >= 20
+    run("export", "m", "--items", "i.parquet", "--users", "u.parquet", "--plot", "map.png")
+    users, items = (
+        np.stack(pd.read_parquet(name)["vector"]) for name in ("u.parquet", "i.parquet")
+    )
+    assert users[3] @ items[2] == pytest.approx(
+        model.predict(model.user_ids_[3], model.item_ids_[2])[0], abs=1e-6
+    )
+    assert {(tmp_path / name).read_bytes()[1:4] for name in ("curve.png", "map.png")} == {b"PNG"}
+
+
+def test_types_of_event_are_remembered(run, write, ask):
+    options = "--model popular --event-weight view=1 --event-weight buy=5 --seen-event buy -o m"
+    run("train", write("user,item,event\n1,x,buy\n1,y,view\n2,z,view\n"), *options.split())
+    run("update", "m", write("user,item,event\n1,y,buy\n1,z,view\n"), "-o", "m")
+    assert [row["item"] for row in ask("recommend m --user 1")] == ["z"]
+    assert (
+        "'cart' has no weight. Give --event-weight"
+        in run("update", "m", write("user,item,event\n1,y,cart\n"), "-o", "m", status=1).err
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("update m new.csv --user-column who -o m", "which were likes"),
+        ("update m new.csv -o new.csv", "also an input"),
+        ("tune old.csv -o x.csv --table x.csv", "another output"),
+        ("tune old.csv --grid factor=1", "no setting 'factor'"),
+        ("tune old.csv --grid alpha=a..b", "finite number"),
+        ("evaluate old.csv --plot a.txt", "ending of --plot"),
+        ("explain m", "either --user or --basket"),
+        ("similar m", "no measure"),
+        ("export m", "Give --items"),
+        ("recommend m --user 1 --basket 2", "only one"),
+    ],
+)
+def test_slips(run, logs, command, cause):
+    ra.Popular().fit(ra.Interactions.from_frame(logs, user="who")).save("m")
+    assert cause in run(*command.split(), status=1).err
