@@ -43,7 +43,12 @@ CASES = {
         "TruncatedSVD",
         "gowalla",
     ),
-    "funk-svd": ("rater", [*RATERS, "cornac", "rusket", "ours-jax"], "FunkSVD", "ml-1m-ratings"),
+    "funk-svd": (
+        "rater",
+        [*RATERS, "cornac", "rusket", "ours-defaults", "ours-jax"],
+        "FunkSVD",
+        "ml-1m-ratings",
+    ),
     "funk-svd-small": ("rater", [*RATERS, "cornac", "rusket"], "FunkSVD", "ml-100k-ratings"),
     "funk-svd-large": ("rater", ["ours-numpy", "cornac", "rusket"], "FunkSVD", "large-ratings"),
     "svd++": ("rater", RATERS, "SVD++", "ml-1m-ratings"),
@@ -55,6 +60,11 @@ CASES = {
     "baseline": ("rater", RATERS, "Baseline", "ml-1m-ratings"),
     "random": ("rater", RATERS, "RandomRating", "ml-1m-ratings"),
     "svd-ratings": ("rater", ["ours-numpy"], "TruncatedSVD", "ml-1m-ratings"),
+    "read": ("reading", ["ours", "pandas-arrow", "pandas"], 20_000_000),
+    "evaluate": ("evaluating", [*PAIR, "ranx"], "large"),
+    "tune": ("tuning", RATERS),
+    "fold-in": ("folding_in", PAIR, "large", 1000),
+    "fold-in-ml-1m": ("folding_in", PAIR, "ml-1m", 1000),
     "start-up": ("start_up",),
 }
 """A function of ``bench.cases`` and its arguments."""

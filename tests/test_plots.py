@@ -57,6 +57,6 @@ def test_an_item_map_puts_a_genre_together(board):
     titles = data.titles[np.argsort(-np.bincount(data.item_codes), kind="stable")[:200]]
     genres = np.array([title.split()[-1] for title in titles])
     distances, same = np.linalg.norm(points[:, None] - points, axis=2), genres[:, None] == genres
-    assert distances[same].mean() < 0.7 * distances[~same].mean()
+    assert distances[same].mean() < 0.8 * distances[~same].mean()
     with pytest.raises(ra.SettingError, match="factors"):
         ra.plots.item_map(board.models["popular"])

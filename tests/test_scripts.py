@@ -39,3 +39,16 @@ def test_the_gpu_check_fails_without_a_gpu(tmp_path):
         pytest.skip("there is a GPU")
     rows = rows_of("check_gpu.py", folder=tmp_path, status=1)
     assert ["not available on a GPU" in row["error"] for row in rows] == [True, True]
+
+
+def test_the_protocol_of_the_ease_paper_on_ml_1m(public_data):
+    script, ratings = ROOT / "scripts/ease_paper.py", public_data / "ml-1m-ratings/ratings.csv.gz"
+    command = [sys.executable, script, ratings, "--users", "600", "--regularization", "5", "500"]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert (found["regularization"], found["unknown_item_pairs"], found["unknown_users"]) == (
+        500,
+        0,
+        0,
+    )
+    assert 590 <= found["scored_users"] <= 600
+    assert list(found["test"].values()) == pytest.approx([0.38, 0.48, 0.44], abs=0.02)

@@ -79,6 +79,8 @@ class BPR(FactorModel, Iterative):
     schedule: str = "linear"
     loss: str | Callable[..., Any] = "logistic"
 
+    _kept = 0.5
+
     def check_settings(self) -> None:
         super().check_settings()
         check_number("learning_rate", self.learning_rate, 0, 1e20, strict=True)
@@ -121,6 +123,7 @@ class BPR(FactorModel, Iterative):
         users[:, self.factors :], items[:, self.factors :] = 1, 0
         if start is not None:
             users, items = start.carry("user_factors", users), start.carry("item_factors", items)
+            users[:, self.factors :] = 1
         users, items = backend.table(users), backend.table(items)
         problem = backend.prepare_pairs(self._pose(histories, width))
 

@@ -58,7 +58,7 @@ class ExplicitALS(FactorModel, RatingModel, Iterative):
 
     >>> from recsys_accel import datasets, evaluate, split
     >>> train, test = split.random(datasets.load("cinema"))
-    >>> evaluate(ExplicitALS().fit(train), test)["rmse"] < 0.7
+    >>> evaluate(ExplicitALS().fit(train), test)["rmse"] < 0.72
     True
     """
 

@@ -84,6 +84,8 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
     drift_exponent: float = 0.4
     schedule: str = "constant"
 
+    _kept = 0.75
+
     def check_settings(self) -> None:
         super().check_settings()
         check_number("learning_rate", self.learning_rate, 1e-10, 1e10)
@@ -146,7 +148,7 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
             backend,
             ratings,
             fit,
-            self._penalties(ratings, start is not None),
+            self._penalties(ratings),
             vectors,
             self.learning_rate,
         )
@@ -175,12 +177,10 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         }
         return vectors | ({"implicit": np.zeros_like(vectors["item"])} if self.implicit else {})
 
-    def _penalties(self, ratings: Ratings, is_update: bool) -> Penalties:
-        # An update goes on past the end of the fit, so a real ridge takes the place of stopping.
-        more = self._stopping() * (is_update and self.penalty == "l2")
+    def _penalties(self, ratings: Ratings) -> Penalties:
         return Penalties(
-            self._row_penalty(ratings.user_counts) + more,
-            self._row_penalty(ratings.item_counts) + more,
+            self._row_penalty(ratings.user_counts),
+            self._row_penalty(ratings.item_counts),
             self._signal_penalty(ratings.item_counts) if self.implicit else None,
             lasso=self.penalty == "l1",
         )

@@ -31,6 +31,10 @@ class Epoch(NamedTuple):
 class Iterative(Recommender):
     """A model with a setting ``epochs``, which yields each of them from ``_epochs``."""
 
+    _kept = 1.0
+    """The share of each vector's length that an update starts from. A model that relies on
+    stopping in time needs less than all, or its updates would add up to too many epochs."""
+
     @abstractmethod
     def _epochs(self, histories: Any, backend: Backend, start: Start | None, /) -> Iterator[Epoch]:
         """Train from scratch for ``epochs``, or as ``start`` says."""
@@ -56,7 +60,7 @@ class Iterative(Recommender):
         self, histories: Any, backend: Backend, validation: Validation | None, start: Start | None
     ) -> tuple[Parameters, History]:
         if start is not None:
-            start = replace(start, epochs=start.epochs or self._update_epochs())
+            start = replace(start, epochs=start.epochs or self._update_epochs(), kept=self._kept)
         count, best = self._epoch_count() if start is None else start.epochs, {}
         with logging_epochs(type(self).__name__, count, self.progress) as log:
             for number, epoch in enumerate(self._epochs(histories, backend, start), 1):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -49,6 +50,7 @@ class _Neighbors(RatingModel):
         super().check_settings()
         check_integer("neighbors", self.neighbors)
         check_choice("feedback", self.feedback, _SIMILARITIES)
+        check_choice("similarity", self.similarity, dict.fromkeys(chain(*_SIMILARITIES.values())))
         check_choice(
             f"With feedback={self.feedback!r}, similarity",
             self.similarity,

@@ -54,8 +54,11 @@ class Start:
     items: Integers
     epochs: int
     """To run; 0 leaves that to the model."""
+    kept: float = 1.0
+    """What vectors are multiplied by."""
 
     def carry(self, name: str, fresh: NDArray[Any], unit: float = 1.0) -> NDArray[Any]:
         """Overwrite the rows of ``fresh`` that the earlier model had, in this unit."""
-        fresh[self.users if name.startswith("user") else self.items] = self.parameters[name] / unit
+        rows = self.users if name.startswith("user") else self.items
+        fresh[rows] = self.parameters[name] * ((self.kept if fresh.ndim == 2 else 1) / unit)
         return fresh

@@ -173,6 +173,7 @@ class Requests(ABC):
             self.recommend(user, **filters)
             self.recommend_for(items, **filters)
         self.recommend_for([])
+        self.recommend_for({"user": [0], "item": items[:1].tolist(), "value": [1]})
         self.predict(user, items.tolist())
         self.explain(user, items[0])
         if server.compares:

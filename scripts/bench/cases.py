@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 import recsys_accel as ra
-from bench import laps
+from bench import laps, workflow
 from bench.contestants import AlsJob, our_als
 from bench.data import matrix_files, public
 from bench.judges import judge_als, judge_lists, judge_ranking, judge_ratings
@@ -28,15 +28,21 @@ def als(
     )
 
 
+def _saved_als(setup: Setup, data: str) -> tuple[Path, AlsJob]:
+    """Fit the one 64-factor model of a data set that all contestants serve."""
+    saved, job = setup.folder / f"{data}.model", AlsJob(64, 15, setup.threads, setup.device)
+    if not saved.exists():
+        our_als(job, "numpy").fit(sparse.load_npz(matrix_files(data, setup.folder)[0])).save(saved)
+    return saved, job
+
+
 def top_k(
     setup: Setup, names: Sequence[str], data: str, users: int, singly: bool = False
 ) -> list[Row]:
     """Race the top 10 of one 64-factor model."""
-    train, _ = matrix_files(data, setup.folder)
-    matrix, job = sparse.load_npz(train), AlsJob(64, 15, setup.threads, setup.device)
-    saved, users = setup.folder / f"{data}.model", min(users, matrix.shape[0])
-    if not saved.exists():
-        our_als(job, "numpy").fit(matrix).save(saved)
+    (train, _), (saved, job) = matrix_files(data, setup.folder), _saved_als(setup, data)
+    matrix = sparse.load_npz(train)
+    users = min(users, matrix.shape[0])
     return race(
         f"Top 10, {data}: {'one user' if singly else f'{users:,} users'}",
         {name: partial(laps.recommend, name, train, saved, job, users, singly) for name in names},
@@ -82,6 +88,47 @@ def rater(setup: Setup, names: Sequence[str], model: str, data: str) -> list[Row
             for name in names
         },
         partial(judge_ratings, sparse.load_npz(test)),
+        setup,
+    )
+
+
+def reading(setup: Setup, names: Sequence[str], rows: int) -> list[Row]:
+    """Race from a CSV file to numbered ids."""
+    workflow.write_log(path := setup.folder / "log.csv", rows)
+    return race(
+        f"Reading {rows:,} rows with text ids and dates",
+        {name: partial(workflow.read, name, path) for name in names},
+        lambda sizes: dict(zip(("rows", "users", "items"), sizes, strict=True)),
+        setup,
+    )
+
+
+def evaluating(setup: Setup, names: Sequence[str], data: str) -> list[Row]:
+    """Race the metrics of all users."""
+    given = (*matrix_files(data, setup.folder), *_saved_als(setup, data))
+    contestants = {name: partial(workflow.evaluate, name, *given) for name in names}
+    return race(f"Evaluating, {data}", contestants, lambda ndcg: {"ndcg@10": float(ndcg)}, setup)
+
+
+def tuning(setup: Setup, names: Sequence[str]) -> list[Row]:
+    """Race a grid search on ML-100K."""
+    contestants = {
+        name: partial(workflow.tune, name, public("ml-100k/u.data"), setup.threads)
+        for name in names
+    }
+    return race(
+        "24 settings of FunkSVD, 3 folds", contestants, lambda best: {"rmse": float(best)}, setup
+    )
+
+
+def folding_in(setup: Setup, names: Sequence[str], data: str, users: int) -> list[Row]:
+    """Race one new user's top 10."""
+    (train, _), (saved, job) = matrix_files(data, setup.folder), _saved_als(setup, data)
+    right = ra.load(saved).recommend_for(sparse.load_npz(train)[:users]).item.reshape(-1, 10)
+    return race(
+        f"Folding in, {data}: one user",
+        {name: partial(workflow.fold_in, name, train, saved, job, users) for name in names},
+        lambda lists: {"same_lists": float((lists == right).all(axis=1).mean())},
         setup,
     )
 

@@ -93,15 +93,19 @@ def _our_server(name: str, saved: Path, job: AlsJob) -> Any:
     return lambda users, _: model.recommend(users, 10).item
 
 
-def _implicit_server(saved: Path, job: AlsJob) -> Any:
+def implicit_model(saved: Path, job: AlsJob) -> Any:
+    """Return implicit's ALS, with the factors of our model file."""
     from safetensors import safe_open
 
     model = contestants.implicit_als(replace(job, device="cpu"))
     with safe_open(saved, framework="numpy") as file:
         model.user_factors = file.get_tensor("parameters.user_factors")
         model.item_factors = file.get_tensor("parameters.item_factors")
-    if job.device == "gpu":
-        model = model.to_gpu()
+    return model.to_gpu() if job.device == "gpu" else model
+
+
+def _implicit_server(saved: Path, job: AlsJob) -> Any:
+    model = implicit_model(saved, job)
     return lambda users, seen: model.recommend(users, seen, 10)[0].ravel()
 
 

@@ -138,6 +138,7 @@ RATERS: dict[str, dict[str, Entry]] = {
         **_on_each_backend(
             "FunkSVD", factors=FACTORS, epochs=EPOCHS, learning_rate=RATE, regularization=PENALTY
         ),
+        "ours-defaults": partial(_ours, "FunkSVD", {}, "numpy"),
         "surprise": partial(_surprise, "SVD", {"random_state": 0}),
         "cornac": _cornac,
         "rusket": _rusket,

@@ -224,7 +224,11 @@ def test_evaluating_ratings(run, tmp_path):
         "--set=feedback=ratings",
         "--split=random",
     )
-    assert [line.split()[0] for line in table.out.splitlines()] == ["model", "item-knn", "random"]
+    assert [line.split()[0] for line in table.out.splitlines()[:3]] == [
+        "model",
+        "item-knn",
+        "random",
+    ]
     assert table.out.split()[1:3] == ["rmse", "mae"]
     assert "item-knn: no neighbour covers" in table.err
 

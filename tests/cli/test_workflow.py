@@ -75,7 +75,7 @@ def test_compare_tune_update_and_explain(run, ask, logs):
     found = pd.read_csv("similar.csv")
     assert found["item"].tolist() == right.similar_items(4).item.tolist()
     assert found["title"].str.startswith("'=").all()
-    assert ask("similar m --user 5") == pytest.approx(right.similar_users(5).to_records())
+    assert ask("similar m --user 5") == right.similar_users(5).to_records()
     assert [row["item"] for row in ask("recommend m --basket 3 --basket 9")] == right.recommend_for(
         [3, 9]
     ).item.tolist()
@@ -111,8 +111,10 @@ def test_a_named_model_that_fails_sets_the_status_and_loses_no_other(ask):
 
 
 def test_early_stopping_counts_and_export(run, tmp_path):
-    options = "--user-column who --validation new.csv --min-item-count 20 --set epochs=50 --plot curve.png"
-    assert "Kept epoch" in run("train", "old.csv", *options.split(), "-o", "m").err
+    options = "--user-column who --validation new.csv --min-item-count 20 --set epochs=50"
+    assert (
+        "Kept epoch" in run("train", "old.csv", *options.split(), "--plot=curve.png", "-o", "m").err
+    )
     model = ra.load("m")
     assert len(model.history_["validation"]) < 50
     assert np.bincount(model.server_.data.item_codes).min() >= 20

@@ -1,5 +1,7 @@
 """Every metric against other libraries, or by hand."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import sparse, stats
@@ -7,17 +9,13 @@ from sklearn.metrics import roc_auc_score
 
 import recsys_accel as ra
 from tests import reference
-from tests.conftest import log_of
+from tests.conftest import log_of, run_python
 from tests.models.suite import MATRIX, VALUES, all_scores, lists
 
 TEST = (reference.random_matrix(37, 23, 0.3, seed=9).toarray() > 0) & (VALUES == 0)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_against_ranx(tmp_path, monkeypatch):
-    monkeypatch.setenv("IR_DATASETS_HOME", str(tmp_path))
-    import ranx
-
+def test_against_ranx(tmp_path):
     model = ra.EASE().fit(MATRIX)
     names = [f"{name}@5" for name in ("precision", "recall", "ndcg", "hit_rate", "map", "mrr")]
     relevant = {
@@ -29,7 +27,10 @@ def test_against_ranx(tmp_path, monkeypatch):
         str(user): {str(item): -float(at) for at, item in enumerate(items)}
         for user, items in lists(model.recommend(list(map(int, relevant)), k=8)).items()
     }
-    right = ranx.evaluate(ranx.Qrels(relevant), ranx.Run(ranked), names)
+    code = f"from ranx import *; found = evaluate(Qrels({relevant}), Run({ranked}), {names})\n"
+    code += "import json; print(json.dumps(found))"
+    # Compiling ranx would take a minute, and importing it makes folders.
+    right = json.loads(run_python(code, NUMBA_DISABLE_JIT="1", IR_DATASETS_HOME=str(tmp_path)))
     assert ra.evaluate(model, sparse.csr_array(TEST), names) == pytest.approx(right)
 
 

@@ -117,7 +117,8 @@ def test_another_loss_learns_and_serves_without_the_function(tmp_path):
         > 1.3 * ra.evaluate(ra.Popular().fit(train), test)["ndcg@10"]
     )
     model.save(path := tmp_path / "model")
-    code = f"import sys, recsys_accel as ra; print(ra.load({str(path)!r}).recommend(3).item, 'jax' in sys.modules)"
+    code = f"import sys, recsys_accel as ra; model = ra.load({str(path)!r})\n"
+    code += "print(model.recommend(3).item, 'jax' in sys.modules)"
     assert run_python(code) == f"{model.recommend(3).item} False"
 
     with pytest.raises(ra.SettingError, match=r"<function hinge>.*set_params"):
