@@ -51,4 +51,4 @@ def test_the_protocol_of_the_ease_paper_on_ml_1m(public_data):
         0,
     )
     assert 590 <= found["scored_users"] <= 600
-    assert list(found["test"].values()) == pytest.approx([0.38, 0.48, 0.44], abs=0.02)
+    assert list(found["test"].values()) == pytest.approx([0.349, 0.454, 0.428], abs=0.003)

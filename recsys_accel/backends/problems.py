@@ -34,7 +34,7 @@ class Lists(NamedTuple):
     def of(cls, matrix: sparse.csr_array) -> "Lists":
         """Return the columns of each row, then one empty list, which is that of row -1."""
         starts = matrix.indptr.astype(np.int64)
-        return cls(starts, np.append(starts[1:], starts[-1]), matrix.indices)
+        return cls(starts, np.concatenate([starts[1:], starts[-1:]]), matrix.indices)
 
     def positions(self) -> tuple[Integers, Integers]:
         """Return, for every entry in turn, its list's number and its position in ``items``."""

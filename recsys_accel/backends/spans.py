@@ -20,5 +20,7 @@ def lower_tiles(size: int, step: int) -> list[tuple[slice, slice]]:
 
 def even_spans(work: NDArray[Any], amount: float) -> list[tuple[int, int]]:
     """Cut rows into spans of about ``amount``. ``work`` is its running total before each row."""
+    if not len(work) or work[-1] - work[0] < amount:
+        return [(0, len(work))]
     cuts = np.flatnonzero(np.diff(work // amount)) + 1
     return list(pairwise([0, *cuts.tolist(), len(work)]))

@@ -1,19 +1,21 @@
 """Running serial kernels side by side.
 
 Numba's own ``parallel=True`` can abort after a fork or under concurrent callers, and hears no
-Ctrl-C. Short tasks on threads that live for one call have none of these faults.
+Ctrl-C. Short tasks on ordinary threads have none of these faults.
 """
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 256
 _alone = ContextVar("alone", default=False)
 
 
@@ -53,12 +55,20 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
                 return
             results[number] = work(task)
 
-    with ThreadPoolExecutor(helpers) as pool:
-        try:
-            running = [pool.submit(drain) for _ in range(helpers)]
-            drain()
-        finally:
-            waiting.clear()
-    for helper in running:
+    running = []
+    try:
+        pool = _pool(os.getpid())
+        running += [pool.submit(drain) for _ in range(helpers)]
+        drain()
+    finally:
+        waiting.clear()
+        wait(started := [helper for helper in running if not helper.cancel()])
+    for helper in started:
         helper.result()
     return results
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's threads, which start as they are needed. A fork inherits none."""
+    return ThreadPoolExecutor(_MOST_THREADS, "recsys-accel")

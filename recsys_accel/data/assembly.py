@@ -20,6 +20,7 @@ from recsys_accel.data.cells import (
     distinct,
     drop_markers,
     index_ids,
+    is_text,
     read_ids,
     read_numbers,
     tidy,
@@ -55,6 +56,12 @@ class RawLog:
                 )
             return pa.array([None if one is None else as_text(one) for one in column.to_pylist()])
         if pa.types.is_dictionary(column.type):
+            if (
+                role in ("user", "item")
+                and is_text(pa.nulls(0, column.type.value_type))
+                and column.type.index_type == pa.int32()
+            ):
+                return column.unify_dictionaries().combine_chunks()
             column = column.cast(column.type.value_type)
         if column.type in (pa.string(), pa.string_view(), pa.null()):
             column = column.cast(pa.large_string())
@@ -110,19 +117,20 @@ def _convert(raw: RawLog, how: Conversion) -> Interactions:
     typed = read.get("event", {})
     if typed:
         numbers["event"] = typed["values"]
-    complete = _complete_rows(ids, numbers, raw)
-    ids = {
-        role: (drop_markers(cells, codes[complete]), codes) for role, (cells, codes) in ids.items()
+    rows = _complete_rows(ids, numbers, raw)
+    marked = {
+        role: (drop_markers(cells, codes[rows]), codes) for role, (cells, codes) in ids.items()
     }
-    complete = _complete_rows(ids, numbers, raw)
+    if any(marked[role][0] is not ids[role][0] for role in ids):
+        ids, rows = marked, _complete_rows(marked, numbers, raw)
     if "weight" in numbers and (negative := numbers["weight"] < 0).any():
         raise CellError(int(negative.argmax()), "a weight cannot be negative.")
 
-    rows = slice(None) if complete.all() else complete
-    (users, user_codes), (items, item_codes) = (
-        index_ids(cells, codes[rows], role, from_text=raw.from_text)
-        for role, (cells, codes) in ids.items()
-    )
+    with ThreadPoolExecutor(2) as pool:
+        (users, user_codes), (items, item_codes) = pool.map(
+            lambda role: index_ids(ids[role][0], ids[role][1][rows], role, from_text=raw.from_text),
+            ids,
+        )
     values = numbers.get("value")
     if typed:
         values = typed.pop("values") * (1 if values is None else values)
@@ -137,7 +145,7 @@ def _convert(raw: RawLog, how: Conversion) -> Interactions:
         titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in roles
         else None,
-        source=Source(raw.columns, left_out=int((~complete).sum())),
+        source=Source(raw.columns, left_out=len(raw.table) - len(user_codes)),
         **{name: flags[rows] for name, flags in typed.items()},
     )
 
@@ -146,9 +154,11 @@ def _complete_rows(
     ids: Mapping[str, tuple[list[Any], NDArray[np.int32]]],
     numbers: Mapping[str, NDArray[np.float64]],
     raw: RawLog,
-) -> NDArray[np.bool_]:
-    present = {
+) -> NDArray[np.bool_] | slice:
+    present = {  # The last cell stands for the empty ones, and is seldom used.
         role: np.array([cell is not None for cell in cells])[codes]
+        if None in cells[:-1]
+        else codes < len(cells) - 1
         for role, (cells, codes) in ids.items()
     }
     present |= {role: ~np.isnan(column) for role, column in numbers.items()}
@@ -156,7 +166,7 @@ def _complete_rows(
     if not complete.any():
         role = min(present, key=lambda role: present[role].sum())
         raise DataError(f"No row is complete: the {role} column, {raw.columns[role]!r}, is empty.")
-    return complete
+    return slice(None) if complete.all() else complete
 
 
 def _titles(

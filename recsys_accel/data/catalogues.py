@@ -72,7 +72,9 @@ def read_item_list(path: Path, encoding: str) -> list[str] | None:
     file = TextFile(path, encoding)
     layout = find_layout(file, {"item": "id"}, None, None, unsure=False)
     if layout.width == 1 or layout.names is None or not count_roles(layout.names, {"item": "id"}):
-        lines = [text for line in file.data.decode().splitlines() if (text := tidy(f" {line}"))]
+        lines = [
+            text for line in str(file.data, "utf-8").splitlines() if (text := tidy(f" {line}"))
+        ]
         is_table = layout.separator != " " and all(layout.separator in line for line in lines[-20:])
         return None if is_table else lines  # A header among them is just an unknown item.
     if count_roles(layout.names, {"user": None}):

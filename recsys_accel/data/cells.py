@@ -19,6 +19,8 @@ from recsys_accel.errors import DataError
 MISSING = {"NA", "N/A", "#N/A", "<NA>", "NULL", "NAN", "NAT", "NONE", "\\N"}
 """How exports spell a missing cell, in upper case."""
 
+_LARGEST = np.finfo(np.float32).max
+
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -90,9 +92,12 @@ def without_point_zero(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Undo pandas's ``17850.0``, if every id in a file's column is written so."""
     whole = r"^\s*(0|-?[1-9]\d{0,14})\.0\s*$"
     for part in (column[:100], column):
-        if pc.all(pc.match_substring_regex(part, whole)).as_py() is False:
+        if (
+            pc.all(pc.match_substring_regex(text := part.cast(pa.large_string()), whole)).as_py()
+            is False
+        ):
             return column
-    return pc.replace_substring_regex(column, whole, r"\1")
+    return pc.replace_substring_regex(text, whole, r"\1")
 
 
 def read_ids(
@@ -122,9 +127,18 @@ def read_ids(
     return texts, codes
 
 
+def in_use(cells: list[Any], codes: NDArray[np.int32]) -> NDArray[np.intp]:
+    """Return the positions of the cells that ``codes`` use."""
+    used = np.zeros(len(cells), dtype=bool)
+    used[codes] = True
+    return np.flatnonzero(used)
+
+
 def drop_markers(cells: list[Any], codes: NDArray[np.int32]) -> list[Any]:
     """Blank ``NULL`` and its like, if the other ids that ``codes`` use are all numbers."""
-    used = (cells[at] for at in np.flatnonzero(np.bincount(codes)).tolist())
+    if not any(isinstance(one, str) and one.upper() in MISSING for one in cells):
+        return cells
+    used = (cells[at] for at in in_use(cells, codes).tolist())
     if not all(
         isinstance(one, str) and (NUMBER.fullmatch(one) or one.upper() in MISSING) for one in used
     ):
@@ -136,7 +150,7 @@ def index_ids(
     cells: list[Any], codes: NDArray[np.int32], role: str, *, from_text: bool
 ) -> tuple[IdIndex, NDArray[np.int32]]:
     """Index the ids that ``codes`` use, none of which is missing."""
-    used = np.flatnonzero(np.bincount(codes))
+    used = in_use(cells, codes)
     ids = [cells[at] for at in used.tolist()]
     if from_text and all(as_integer(one) is not None for one in ids):
         ids = list(map(int, ids))
@@ -181,7 +195,7 @@ def read_numbers(
         numbers = to_numpy(column, np.nan)
     else:
         numbers = to_numpy(pc.cast(column, pa.float64(), safe=False), np.nan)
-    too_large = np.abs(numbers) > np.finfo(np.float32).max
+    too_large = (numbers > _LARGEST) | (numbers < -_LARGEST)
     if too_large.any():
         row = int(too_large.argmax())
         raise CellError(

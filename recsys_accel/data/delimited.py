@@ -5,12 +5,13 @@ import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -41,6 +42,30 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip().strip('"') for cell in cells]
 
 
+def _is_utf8(raw: pa.Buffer) -> bool:
+    """Check without decoding, which takes a large file longer than parsing it."""
+    ends = pa.py_buffer(np.array([0, raw.size], np.int64))
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, [None, ends, raw]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _find(data: memoryview, wanted: bytes, start: int = 0) -> int:
+    """Do what ``bytes.find`` does, without a copy of the whole."""
+    for first in range(start, len(data), _HEAD_BYTES):
+        if (at := bytes(data[first : first + _HEAD_BYTES + len(wanted)]).find(wanted)) >= 0:
+            return first + at
+    return -1
+
+
+def _count_lines(data: memoryview) -> int:
+    return sum(
+        bytes(data[at : at + _HEAD_BYTES]).count(b"\n") for at in range(0, len(data), _HEAD_BYTES)
+    )
+
+
 class TextFile:
     """A text file, plain or compressed, held as UTF-8."""
 
@@ -54,8 +79,9 @@ class TextFile:
             )
         try:
             with pa.input_stream(path) as stream:
-                raw = stream.read()
-            text = raw.decode(encoding)
+                raw = stream.read_buffer()
+            if codecs.lookup(encoding).name != "utf-8" or not _is_utf8(raw):
+                raw = pa.py_buffer(str(raw, encoding).encode())
         except UnicodeError as error:
             raise DataError(
                 f"{path} is not {encoding} text ({error}). Give its encoding with encoding=, "
@@ -68,10 +94,8 @@ class TextFile:
             ) from None
         except OSError as error:
             raise DataError(f"Cannot read {path}: {error}") from None
-        if codecs.lookup(encoding).name != "utf-8":
-            raw = text.encode()
-        self.data = raw.removeprefix(codecs.BOM_UTF8)
-        text = text[:_HEAD_BYTES].removeprefix("\ufeff")
+        self.data = memoryview(raw)[3 * (raw[:3].to_pybytes() == codecs.BOM_UTF8) :]
+        text = str(self.data[:_HEAD_BYTES], "utf-8", "ignore")  # The cut may split a character.
         self.head = [line.rstrip("\n") for line in islice(io.StringIO(text, None), _HEAD_LINES)]
         """The first lines."""
         if not any(line.strip() for line in self.head):
@@ -84,24 +108,37 @@ class TextFile:
     def blank_repeats(self, line: int) -> None:
         """Empty the later copies of a header line, which joining files leaves."""
         header = self.head[line].encode()
-        end = self.data.find(header) + len(header)
-        if self.data.find(header, end) >= 0:
+        end = _find(self.data, header) + len(header)
+        if _find(self.data, header, end) >= 0:
             repeat = rb"(?<=[\r\n])(\xef\xbb\xbf)?" + re.escape(header) + rb"(?=[\r\n]|\Z)"
-            self.data = self.data[:end] + re.sub(repeat, b"", self.data[end:])
+            self.data = memoryview(bytes(self.data[:end]) + re.sub(repeat, b"", self.data[end:]))
 
-    def cells(self, separator: str, skip: int, width: int, wanted: Sequence[int]) -> "Cells":
-        """Read columns ``wanted`` of ``width``, below the first ``skip`` lines."""
+    def cells(
+        self,
+        separator: str,
+        skip: int,
+        width: int,
+        wanted: Sequence[int],
+        kinds: Mapping[int, Any] | None = None,
+    ) -> "Cells":
+        """Read columns ``wanted`` of ``width``, below the first ``skip`` lines.
+
+        They are text, or of the Arrow types in ``kinds`` if every cell is plainly of its type.
+        """
         data = self.data
         if separator == " ":  # Any run of blanks.
-            data = re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", data)
-            data, separator = re.sub(rb"[ \t]+", b"\x1f", data), "\x1f"
+            trimmed = re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", data)
+            data, separator = memoryview(re.sub(rb"[ \t]+", b"\x1f", trimmed)), "\x1f"
         elif len(separator.encode()) > 1:
-            data, separator = data.replace(separator.encode(), b"\x1f"), "\x1f"
-        read = partial(Cells, self.path, data, separator, skip, width, wanted)
-        if separator not in _QUOTING and b'"' in data:
+            data, separator = memoryview(bytes(data).replace(separator.encode(), b"\x1f")), "\x1f"
+        read, has_quotes = (
+            partial(Cells, self.path, data, separator, skip, width, wanted),
+            _find(data, b'"') >= 0,
+        )
+        if has_quotes and separator not in _QUOTING:
             with contextlib.suppress(DataError):
-                return read(quoting=False)
-        return read(quoting=True)
+                return read({}, quoted=False, unquote=True)
+        return read(kinds or {}, quoted=has_quotes, unquote=False)
 
 
 def _unquote(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -117,21 +154,22 @@ class Cells:
     def __init__(
         self,
         path: Path,
-        data: bytes,
+        data: memoryview,
         separator: str,
         skip: int,
         width: int,
         wanted: Sequence[int],
+        kinds: Mapping[int, Any],
         *,
-        quoting: bool,
+        quoted: bool,
+        unquote: bool,
     ) -> None:
-        self._path, self._data, self._separator, self._quoting = path, data, separator, quoting
+        self._path, self._data, self._separator, self._quoting = path, data, separator, quoted
         self._skip, self._width, self._wanted = skip, width, sorted(set(wanted))
-        quoted = quoting and b'"' in data
-        table = self._parse(quoted=quoted)
-        if not quoting:
+        table = self._parse(kinds)
+        if unquote:
             table = pa.Table.from_arrays(list(map(_unquote, table)), table.column_names)
-        elif quoted and data.count(b"\n") > skip + len(table):
+        elif quoted and _count_lines(data) > skip + len(table):
             self._check_rows()  # An unclosed quote would have swallowed rows without a word.
         if all(column.null_count for column in table):
             filled = table[0].is_valid()
@@ -149,8 +187,8 @@ class Cells:
         )
         return f"{self._path}, line {next(islice(lines, row, None))}"
 
-    def _parse(self, *, quoted: bool) -> pa.Table:
-        names = [str(at) for at in self._wanted]
+    def _parse(self, kinds: Mapping[int, Any]) -> pa.Table:
+        names, quoted = [str(at) for at in self._wanted], self._quoting
         blank = self._separator + " \t\x1a"
         start = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % self._skip, self._data)
         body = pa.py_buffer(self._data)[start.end() if start else 0 :]
@@ -170,13 +208,15 @@ class Cells:
                 ),
                 arrow_csv.ConvertOptions(
                     include_columns=names,
-                    column_types=dict.fromkeys(names, pa.large_string()),
+                    column_types={str(at): kinds.get(at, pa.large_string()) for at in self._wanted},
                     null_values=[""],
                     strings_can_be_null=True,
                     check_utf8=False,
                 ),
             )
         except pa.ArrowInvalid as error:
+            if kinds:
+                return self._parse({})
             self._check_rows()
             raise DataError(f"Cannot read {self._path}: {error}") from None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,8 @@ def as_list(ids: Ids) -> list[Any]:
     """Return ``ids`` as a list of plain Python values. A string is one id."""
     if type(ids) in (int, str):
         return [ids]
+    if type(ids) is list and set(map(type, ids)) <= {int, str}:
+        return ids
     if hasattr(ids, "to_pylist"):
         ids = ids.to_pylist()
     elif hasattr(ids, "tolist"):
@@ -62,9 +65,8 @@ class IdIndex:
         return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
 
     def _look_up(self, ids: list[Any]) -> NDArray[np.int64]:
-        position = self._positions.get
         try:
-            return np.array([position(one, ABSENT) for one in ids], dtype=np.int64)
+            return np.fromiter(map(self._positions.get, ids, repeat(ABSENT)), np.int64, len(ids))
         except TypeError as error:
             raise UnknownIdError(f"Give {self.role} ids as a flat list ({error}).") from None
 
@@ -106,7 +108,7 @@ class IdIndex:
             return positions
         wanted = as_list(ids)
         positions = self._look_up(wanted)
-        unknown = [one for one, at in zip(wanted, positions.tolist(), strict=True) if at == ABSENT]
+        unknown = [wanted[at] for at in (positions == ABSENT).nonzero()[0].tolist()]
         for one in unknown:
             if not isinstance(one, int | str | float | None) and str(one) not in self._positions:
                 raise UnknownIdError(

@@ -220,6 +220,10 @@ class Interactions:
             order[repeated] = events[np.lexsort((self.times.view(np.int64)[events], numbers))]
         return order[last]
 
+    def by_pair(self) -> "Interactions":
+        """Return the events in the matrix's order, in which later work on them is quicker."""
+        return replace(self, **self._events(self._by_pair()[0]))
+
     def _by_pair(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         return sort_pairs(self.user_codes, self.item_codes, (len(self.users), len(self.items)))
 

@@ -52,7 +52,7 @@ def read_json(path: Path, choose: Chooser, encoding: str) -> RawLog:
     return RawLog(pa.table(cells), columns, locate, from_text=False)
 
 
-def _by_arrow(path: Path, data: bytes) -> Any:
+def _by_arrow(path: Path, data: memoryview) -> Any:
     """Parse quickly, or return ``None`` if a line is broken or a field changes its type."""
     kinds: dict[str, set[type]] = {}
     for _, record in islice(_records(path, data, is_array=False), _SAMPLE):
@@ -81,9 +81,9 @@ def _is_vast(column: Any) -> bool:
     return bool(pc.max(pc.abs(column)).as_py() >= 2**53)
 
 
-def _records(path: Path, data: bytes, is_array: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+def _records(path: Path, data: memoryview, is_array: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each object, slowly, with the name of its place."""
-    lines = [(1, data)] if is_array else enumerate(io.BytesIO(data), 1)
+    lines = [(1, bytes(data))] if is_array else enumerate(io.BytesIO(data), 1)
     for number, line in lines:
         if not line.strip():
             continue

@@ -68,10 +68,15 @@ def read(
         "weight": weight,
         "title": title,
     }
+    plain = (
+        {"user", "item"}
+        | ({"time"} if time_format is None else set())
+        | (set() if decimal == "," else {"value", "weight"})
+    )
     raw = sources.read_log(
         Path(path).expanduser(),
         types.with_roles(named, event),
-        sources.TextOptions(separator, header, encoding),
+        sources.TextOptions(separator, header, encoding, frozenset(plain)),
     )
     data = assemble(raw, Conversion(time_format, decimal, types))
     if titles is None:

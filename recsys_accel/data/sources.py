@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from recsys_accel.data.assembly import RawLog
-from recsys_accel.data.cells import without_point_zero
+from recsys_accel.data.cells import NUMBER, without_point_zero
 from recsys_accel.data.columns import Chooser, Named, count_roles, find_columns
 from recsys_accel.data.delimited import TextFile
 from recsys_accel.data.json_lines import JSON, read_json
-from recsys_accel.data.layout import find_layout, find_roles
+from recsys_accel.data.layout import Layout, find_layout, find_roles
 from recsys_accel.errors import DataError, SettingError
 
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]{5,15})?")
 PARQUET = re.compile(r"\.(parquet|pq)(\.gz)?$", re.IGNORECASE)
 
 
@@ -31,6 +32,8 @@ class TextOptions:
     separator: str | None
     header: bool | None
     encoding: str
+    plain: frozenset[str] = frozenset()
+    """The roles whose cells no option concerns, so that Arrow may convert them as it parses."""
 
 
 def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
@@ -48,6 +51,7 @@ def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
             and file.stat().st_size
             and not any(part[0] in "._" for part in file.relative_to(path).parts)
         ]
+    options = options if len(files) == 1 else replace(options, plain=frozenset())
     logs = [log for file in files if len((log := _read_file(file, named, options)).table)]
     if not logs:
         raise NoRowsError(f"{path} is empty: it has no rows of data.")
@@ -67,7 +71,14 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
         raise DataError(f"{path}: {error}{hint}") from None
     if layout.names is not None:
         file.blank_repeats(layout.skip - 1)
-    cells = file.cells(layout.separator, layout.skip, layout.width, list(roles.values()))
+    kinds = {
+        at: kind
+        for role, at in roles.items()
+        if role in options.plain
+        and list(roles.values()).count(at) == 1
+        and (kind := _kind(role, at, layout))
+    }
+    cells = file.cells(layout.separator, layout.skip, layout.width, list(roles.values()), kinds)
     columns = {role: cells.table[str(at)] for role, at in roles.items()}
     columns |= {role: without_point_zero(columns[role]) for role in ("user", "item")}
     return RawLog(
@@ -77,6 +88,22 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
         from_text=True,
         decimal=None if layout.separator == ";" else ".",
     )
+
+
+def _kind(role: str, at: int, layout: Layout) -> Any:
+    """Return the type that a column has if all its cells are as plain as its first, or ``None``."""
+    first = layout.first[at] if at < len(layout.first) else ""
+    if role in ("user", "item"):
+        return pa.dictionary(pa.int32(), pa.string())
+    if role == "time":
+        return (
+            pa.int64()
+            if first.isdecimal()
+            else pa.timestamp("us")
+            if _ISO.fullmatch(first)
+            else None
+        )
+    return pa.float64() if layout.separator != ";" and NUMBER.fullmatch(first) else None
 
 
 def read_fields(path: Path, choose: Chooser, encoding: str) -> RawLog:

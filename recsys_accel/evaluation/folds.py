@@ -39,7 +39,7 @@ class Fold:
             check_number("likes", likes)
             rules = replace(rules, min_value=likes if rules.min_value is None else rules.min_value)
         self.rules, self._likes = rules, likes
-        self._train, self._test = as_interactions(train), as_interactions(test)
+        self._train, self._test = as_interactions(train), as_interactions(test).by_pair()
         self._prepared: dict[str, Prepared] = {}
 
     def prepared_for(self, model: Recommender) -> Prepared:

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from recsys_accel.backends.threads import on_this_thread
+from recsys_accel.errors import RecsysError
 from recsys_accel.evaluation.folds import Fold, describe_failure, released
 from recsys_accel.evaluation.spaces import Settings
 from recsys_accel.models import Recommender
@@ -16,16 +17,20 @@ from recsys_accel.models.iterative import Iterative
 from recsys_accel.serving.histories import Histories
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     """One combination of settings, and how it has done."""
 
     settings: Settings
-    scores: list[float] = field(default_factory=list)
-    """One for each fold."""
+    by_fold: dict[int, float] = field(default_factory=dict)
     seconds: float = 0.0
     """Of training, over all folds. Epochs that trials share count for each."""
     error: Exception | None = None
+
+    @property
+    def scores(self) -> list[float]:
+        """One for each fold."""
+        return [score for _, score in sorted(self.by_fold.items())]
 
     @property
     def score(self) -> float:
@@ -57,17 +62,21 @@ class Runner:
     """Hears of each trial that has finished a fold."""
 
     def run(self, trials: list[Trial], folds: Iterable[Fold]) -> None:
-        """Run all trials on each fold in turn, so that only one is held."""
+        """Run all trials on each fold in turn, so that few folds are held at a time."""
         from joblib import Parallel, delayed
 
-        with Parallel(self.jobs, require="sharedmem", batch_size=1) as parallel:
-            for fold in folds:
-                if not (groups := self._groups(trials)):
-                    return
-                histories = fold.prepared_for(self._model_of(groups[0][0])).histories
-                if isinstance(histories, Histories):
-                    histories.share_work()
-                parallel(delayed(self._run_group)(group, fold) for group in groups)
+        groups = self._groups(trials)
+
+        def tasks() -> Iterator[Any]:
+            for number, fold in enumerate(folds):
+                for group in groups:
+                    with suppress(RecsysError):  # The trial will meet it again, and report it.
+                        histories = fold.prepared_for(self._model_of(group[0])).histories
+                        if isinstance(histories, Histories):
+                            histories.share_work()
+                    yield delayed(self._run_group)(group, number, fold)
+
+        Parallel(self.jobs, require="sharedmem", batch_size=1)(tasks())
 
     def _model_of(self, trial: Trial) -> Recommender:
         return replace(self.model, progress=False).set_params(**trial.settings)
@@ -75,7 +84,7 @@ class Runner:
     def _groups(self, trials: list[Trial]) -> list[list[Trial]]:
         """Join the trials that one run passes through, and check each one's settings."""
         groups: dict[Any, list[Trial]] = {}
-        for at, trial in enumerate(one for one in trials if one.error is None):
+        for at, trial in enumerate(trials):
             model = self._model_of(trial)
             try:
                 model.check_settings()
@@ -91,21 +100,21 @@ class Runner:
             groups.setdefault(tuple(others) if shares else at, []).append(trial)
         return list(groups.values())
 
-    def _run_group(self, group: list[Trial], fold: Fold) -> None:
-        waiting = list(group)
+    def _run_group(self, group: list[Trial], number: int, fold: Fold) -> None:
+        waiting = [trial for trial in group if trial.error is None]
         with on_this_thread() if self.jobs > 1 else nullcontext():
             try:
-                for model, seconds in self._fits(group, fold):
-                    score = fold.evaluate(model, self.metric)[self.metric]
-                    reached = model.get_params().get("epochs")
+                for model, seconds in self._fits(list(waiting), fold) if waiting else ():
+                    score, reached = (
+                        fold.evaluate(model, self.metric)[self.metric],
+                        _epochs_of(model),
+                    )
                     for trial in [
-                        one
-                        for one in waiting
-                        if self._model_of(one).get_params().get("epochs") == reached
+                        one for one in waiting if _epochs_of(self._model_of(one)) == reached
                     ]:
-                        trial.scores.append(score)
+                        trial.by_fold[number] = score
                         trial.seconds += seconds
-                        waiting = [one for one in waiting if one is not trial]
+                        waiting.remove(trial)
             except Exception as error:  # A user's own model can fail in any way.
                 for trial in waiting:
                     trial.error = released(error)
@@ -115,8 +124,12 @@ class Runner:
         model = self._model_of(group[0])
         data, started = fold.prepared_for(model), time.perf_counter()
         if len(group) > 1 and isinstance(model, Iterative):
-            epochs = [self._model_of(trial).get_params()["epochs"] for trial in group]
+            epochs = [_epochs_of(self._model_of(trial)) for trial in group]
             for fitted in model.snapshots(data, epochs):
                 yield fitted, sum(fitted.history_["seconds"])
         else:
             yield model.fit(data), time.perf_counter() - started
+
+
+def _epochs_of(model: Recommender) -> Any:
+    return getattr(model, "epochs", None)

@@ -24,13 +24,14 @@ def measure_errors(
         raise DataError("Nobody can be scored: the test part has no rating.")
     codes = server.data.items.match(test.item_ids)[ratings.items]
     groups, _ = audiences_of(server, test, history)
-    strangers = np.setdiff1d(
-        np.arange(len(test.users)), np.concatenate([users for users, _ in groups])
-    )
+    unmet = np.ones(len(test.users), dtype=bool)
+    for users, _ in groups:
+        unmet[users] = False
+    strangers = np.flatnonzero(unmet)
     groups.append((strangers, replace(groups[-1][1], rows=np.full(len(strangers), ABSENT))))
 
     errors, uncovered = -ratings.matrix.data, 0
-    for users, audience in groups:
+    for users, audience in (group for group in groups if len(group[0])):
         which, pairs = ratings.seen.take(users).positions()
         rows, times = audience.rows[which], None if ratings.times is None else ratings.times[pairs]
         errors[pairs] += server.estimate(audience, rows, codes[pairs], times)

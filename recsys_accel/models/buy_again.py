@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
+from recsys_accel.matrices import with_values
 from recsys_accel.models.base import Recommender
 from recsys_accel.models.progress import History
 from recsys_accel.models.storage import Parameters
@@ -41,9 +42,7 @@ class BuyAgain(Recommender):
 
 def _rows(preferences: sparse.csr_array) -> sparse.csr_array:
     """Return users' own scores, and then a one for the row of popularity."""
-    own = sparse.csr_array(
-        (1 + np.log1p(preferences.data), preferences.indices, preferences.indptr), preferences.shape
-    )
+    own = with_values(preferences, 1 + np.log1p(preferences.data))
     return sparse.hstack([own, sparse.csr_array(np.ones((own.shape[0], 1)))], "csr", np.float32)
 
 

@@ -12,6 +12,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Integers, Observed, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
+from recsys_accel.matrices import with_values
 from recsys_accel.models.bases import Square, diagonalizing
 from recsys_accel.models.factor_model import MOST_FACTORS, FactorModel, host_factors, random_vectors
 from recsys_accel.models.iterative import Epoch, Iterative
@@ -208,7 +209,7 @@ class _Side:
 def _transposed(first: sparse.csr_array, second: sparse.csr_array) -> tuple[Any, Any]:
     """Transpose two float32 matrices of one pattern in one pass, as the parts of a complex one."""
     both = np.column_stack([first.data, second.data]).view(np.complex64)[:, 0]
-    turned = sparse.csr_array((both, first.indices, first.indptr), first.shape).T.tocsr()
+    turned = with_values(first, both).T.tocsr()
     return turned.real, turned.imag
 
 

@@ -12,6 +12,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
+from recsys_accel.matrices import with_values
 from recsys_accel.models.bases import Basis, Square, diagonalizing
 from recsys_accel.models.factor_model import (
     MOST_FACTORS,
@@ -26,6 +27,7 @@ from recsys_accel.models.training import Start
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
 
+_LARGEST = float(np.finfo(np.float32).max)
 _NEWCOMER = 0.01  # A new user's first vector in an update: short, so as not to disturb the items.
 
 
@@ -159,14 +161,10 @@ class ImplicitALS(FactorModel, Iterative):
     def _weights(self, preferences: sparse.csr_array) -> sparse.csr_array:
         """Return ``c - 1`` for each preference."""
         values = preferences.data
-        with np.errstate(over="ignore"):
-            weights = np.log1p(values) if self.confidence == "log" else values.copy()
-            weights *= self.alpha
-            weights = weights.astype(np.float32, copy=False)
-        self._finite(weights.max())
-        return sparse.csr_array(
-            (weights, preferences.indices, preferences.indptr), preferences.shape
-        )
+        amounts = np.log1p(values) if self.confidence == "log" else values
+        self._finite(float(amounts.max()) * self.alpha, most=_LARGEST)
+        weights = (amounts * self.alpha).astype(np.float32, copy=False)
+        return with_values(preferences, weights)
 
     def _regularization(
         self, by_user: sparse.csr_array, by_item: sparse.csr_array, confidence: float
@@ -188,7 +186,9 @@ class ImplicitALS(FactorModel, Iterative):
 
     def _ridge(self, weights: sparse.csr_array, regularization: float) -> Floats:
         rows, columns = weights.shape
-        confidence = columns + weights.sum(axis=1) if self.frequency_scaling else np.ones(rows)
+        if not self.frequency_scaling:
+            return np.full(rows, regularization, np.float32)
+        confidence = columns + weights.sum(axis=1)
         with np.errstate(over="ignore"):
             ridge: Floats = (regularization * confidence**self.frequency_scaling).astype(np.float32)
         self._finite(ridge.max())
@@ -221,8 +221,8 @@ class ImplicitALS(FactorModel, Iterative):
         self._finite(gram.trace())
         return gram
 
-    def _finite(self, number: float) -> float:
-        if not math.isfinite(number):
+    def _finite(self, number: float, most: float = math.inf) -> float:
+        if not abs(float(number)) < most:
             raise SettingError(
                 f"ImplicitALS overflowed: with alpha={self.alpha} and "
                 f"confidence={self.confidence!r}, "

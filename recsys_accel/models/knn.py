@@ -15,6 +15,7 @@ from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.data.ids import Ids
 from recsys_accel.errors import SettingError
+from recsys_accel.matrices import with_values
 from recsys_accel.models.memory import require_memory
 from recsys_accel.models.progress import History, counting
 from recsys_accel.models.ratings.centers import Center, fit_center
@@ -121,9 +122,7 @@ class _Neighbors(RatingModel):
 
     def _amplified(self, similarities: sparse.csr_array) -> sparse.csr_array:
         weights = similarities.data ** np.float32(self.amplification)
-        return sparse.csr_array(
-            (weights, similarities.indices, similarities.indptr), similarities.shape
-        )
+        return with_values(similarities, weights)
 
     def _prior_weight(self) -> float:
         return float(self.damping) ** self.amplification if self.damping else 0.0

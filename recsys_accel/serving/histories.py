@@ -10,6 +10,7 @@ from scipy import sparse
 from recsys_accel.backends.problems import Integers, Lists
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
+from recsys_accel.matrices import with_values
 
 _LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
 
@@ -19,7 +20,8 @@ class Histories:
 
     def __init__(self, sums: sparse.csr_array, seen: sparse.csr_array | None = None) -> None:
         """With ``seen``, only its pairs are kept off the users' lists."""
-        self.sums, self.seen = sums, Lists.of(sums if seen is None else seen)
+        self.sums, self._pairs = sums, Lists.of(sums)
+        self.seen = self._pairs if seen is None else Lists.of(seen)
         self.shared: dict[Any, Any] | None = None
         """Where fits may leave work for the next, once ``share_work`` has allowed it."""
 
@@ -50,7 +52,8 @@ class Histories:
     @cached_property
     def informative(self) -> NDArray[np.bool_]:
         """For each user, and last for ``ABSENT``, whether there is any preference."""
-        return np.append(np.diff(self.preferences.indptr) > 0, False)
+        lists = self._pairs if self.preferences is self.sums else Lists.of(self.preferences)
+        return lists.stops > lists.starts
 
     def evidence(self, rows: Integers) -> sparse.csr_array:
         """Return the preferences of some users."""
@@ -80,4 +83,4 @@ def amounts(
     if weighted and preferences.data.max(initial=0) > _LARGEST:
         raise DataError(f"weighted=True takes summed values up to {_LARGEST:g}. Scale them down.")
     values = preferences.data.astype(dtype) if weighted else np.ones(preferences.nnz, dtype)
-    return sparse.csr_array((values, preferences.indices, preferences.indptr), preferences.shape)
+    return with_values(preferences, values)

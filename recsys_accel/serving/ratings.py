@@ -11,6 +11,7 @@ from scipy import sparse
 from recsys_accel.backends.problems import Integers, Lists, Mask
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
+from recsys_accel.matrices import with_values
 
 Doubles = NDArray[np.floating[Any]]
 
@@ -143,9 +144,7 @@ class Ratings:
 
     def holding(self, values: NDArray[Any]) -> sparse.csr_array:
         """Return a float32 matrix with these values in the ratings' places."""
-        return sparse.csr_array(
-            (values.astype(np.float32), self.matrix.indices, self.matrix.indptr), self.matrix.shape
-        )
+        return with_values(self.matrix, values.astype(np.float32))
 
     def _some(self, positions: Integers, starts: Integers, seen: Lists) -> "Ratings":
         matrix = self.matrix

@@ -111,7 +111,9 @@ def pair_products(left: Floats, right: Floats, rows: Integers, columns: Integers
     """Return ``left[rows[n]] @ right[columns[n]]``, for each ``n``."""
     products = np.empty(len(rows), np.float32)
     for some in spans(len(rows), max(1, _PAIR_FLOATS // left.shape[1])):
-        np.einsum("nk,nk->n", left[rows[some]], right[columns[some]], out=products[some])
+        np.einsum(
+            "nk,nk->n", left.take(rows[some], 0), right.take(columns[some], 0), out=products[some]
+        )
     return products
 
 

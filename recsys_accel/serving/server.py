@@ -15,6 +15,7 @@ from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids, as_list
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
+from recsys_accel.matrices import one_row
 from recsys_accel.serving.alike import Finder
 from recsys_accel.serving.filters import ItemFilter, Offer, is_log
 from recsys_accel.serving.histories import Histories
@@ -101,19 +102,26 @@ class Server:
     def new_users(self, history: Any) -> Audience:
         """Take users to fold in from a log, or one nameless user from a basket of item ids."""
         items = self.data.items
-        if logged := is_log(history):
+        if is_log(history):
             log = as_interactions(history).onto(items)
-        else:
-            found = items.find(history)
-            codes = np.sort(found[found != ABSENT]).astype(np.int32)
-            log = Interactions(
-                IdIndex(np.array([None]), "user"), items, np.zeros_like(codes), codes
+            return Audience(
+                log.user_ids, np.arange(len(log.users)), self._histories_of(log), trained=False
             )
-        histories = self._histories_of(log, basket=not logged)
-        return Audience(log.user_ids, np.arange(len(log.users)), histories, trained=False)
+        found = items.find(history)
+        codes = np.sort(found[found != ABSENT]).astype(np.int32)
+        return Audience(
+            np.array([None]), np.zeros(1, np.intp), self._basket_of(codes), trained=False
+        )
 
-    def _histories_of(self, log: Interactions, basket: bool) -> Any:
+    def _histories_of(self, log: Interactions) -> Any:
         return Histories.of(log.including_seen())
+
+    def _basket_of(self, codes: NDArray[np.int32]) -> Any:
+        """Return the histories of one user with these ascending items, which may repeat."""
+        counts: NDArray[Any] = np.ones(len(codes), np.float32)
+        if (codes[1:] == codes[:-1]).any():
+            codes, counts = np.unique(codes, return_counts=True)
+        return Histories(one_row(codes, counts.astype(np.float32), len(self.data.items)))
 
     def rank(
         self,
@@ -240,7 +248,8 @@ class Server:
     ) -> Iterator[tuple[Scorer, Any, Integers, Integers]]:
         """Yield blocks of pairs: the scorer, a query a user, each pair's query, and the pairs."""
         pairs = np.flatnonzero(codes != ABSENT)
-        pairs = pairs[np.argsort(rows[pairs])]
+        if (np.diff(rows) < 0).any():
+            pairs = pairs[np.argsort(rows[pairs])]
         edges = np.flatnonzero(np.diff(rows[pairs], prepend=ABSENT - 1, append=ABSENT - 1))
         users, lists = rows[pairs[edges[:-1]]], Lists(edges[:-1], edges[1:], pairs)
         for scorer, queries, places in self._queries(

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import NOTHING, Denominator, Lists, Mask, TopK
+from recsys_accel.matrices import with_values
 from recsys_accel.serving.scorers import sparse_of
 
 _ROUNDING = 1e-6
@@ -52,7 +53,7 @@ class Space:
         # The norms already allow for a row's length, so here a single event always weighs 1.
         values = (1 + damping) * rows.data / (rows.data + damping)
         values = (values * self._rarity[rows.indices]).astype(np.float32)
-        return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+        return with_values(rows, values)
 
     def nearest(self, rows: sparse.csr_array, first: int | None) -> sparse.csr_array:
         """Return weighed rows' similarities to their neighbours.
@@ -90,4 +91,4 @@ class Space:
 
 
 def _squared_norms(rows: sparse.csr_array) -> Any:
-    return sparse.csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape).sum(axis=1)
+    return with_values(rows, rows.data**2).sum(axis=1)

@@ -124,7 +124,10 @@ class NumpyBackend(Backend):
         )
         # In units of one entry's CG: a row costs a few more, and an exact solve far more.
         entry, row = (1, 4) if problems.steps else (1 + factors // 32, factors**2 // 32)
-        tasks = even_spans((entry * indptr + row * np.arange(len(indptr)))[:-1], _TASK_ENTRIES)
+        work = (
+            indptr[:1] if len(indptr) == 2 else (entry * indptr + row * np.arange(len(indptr)))[:-1]
+        )
+        tasks = even_spans(work, _TASK_ENTRIES)
         heavy = not problems.steps and bool(problems.weights.max(initial=0) > _HEAVY)
         return _Rows(arrays, problems.steps, tasks, heavy)
 

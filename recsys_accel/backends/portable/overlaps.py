@@ -9,6 +9,7 @@ from scipy import sparse
 from recsys_accel.backends.contract import Overlaps
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK, Vote
 from recsys_accel.backends.spans import spans
+from recsys_accel.matrices import with_values
 
 if TYPE_CHECKING:
     from recsys_accel.backends.portable.backend import ArrayBackend
@@ -29,7 +30,7 @@ def damped_mean(total: Any, weight: Any, damping: Any) -> Any:
 
 def _raised(matrix: sparse.csr_array, power: int) -> sparse.csr_array:
     """Raise the stored entries to a power. At 0, stored zeros become ones too."""
-    return sparse.csr_array((matrix.data**power, matrix.indices, matrix.indptr), matrix.shape)
+    return with_values(matrix, matrix.data**power)
 
 
 class ArrayOverlaps(Overlaps):

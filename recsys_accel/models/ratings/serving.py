@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Floats, Integers
 from recsys_accel.data.ids import ABSENT, Ids
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError
+from recsys_accel.matrices import with_values
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.neighbors import VoteScorer
@@ -53,10 +55,17 @@ class RatingServer(Server):
     def _fallback(self) -> Scorer:
         return CenteredScorer(self.backend, replace(self._biases, users=np.zeros(1)))
 
-    def _histories_of(self, log: Interactions, basket: bool) -> Ratings:
-        if basket:
-            log = replace(log, values=np.full(len(log), self._ratings.scale.high))
+    def _histories_of(self, log: Interactions) -> Ratings:
         return Ratings.of(log.including_seen(np.nan))
+
+    def _basket_of(self, codes: NDArray[np.int32]) -> Ratings:
+        seen = super()._basket_of(codes)
+        return Ratings(
+            with_values(seen.sums, np.full(seen.sums.nnz, self._ratings.scale.high)),
+            None,
+            None,
+            seen.seen,
+        )
 
     def score(self, users: Ids, items: Ids, times: Any, unknown: str) -> Floats:
         rows, codes = self.find_pairs(users, items, unknown)
