@@ -112,12 +112,14 @@ def tune(name: str, ratings: Path, threads: int) -> Lap:
     data = ra.read(ratings)
     if name == "surprise":
         import surprise
+        from joblib.externals.loky import get_reusable_executor
 
         grid = dict(zip(("n_factors", "n_epochs", "lr_all", "reg_all"), GRID.values(), strict=True))
         search = surprise.model_selection.GridSearchCV(
             surprise.SVD, grid, ["rmse"], cv=3, n_jobs=threads
         )
         seconds, _ = timed(partial(search.fit, surprise_data(data.to_sparse())))
+        get_reusable_executor().shutdown()  # Its idle workers would hold this process for minutes.
         return Lap(seconds, search.best_score["rmse"])
     model = ra.FunkSVD(threads=threads, progress=False)
     ra.tune(model, {"factors": GRID["factors"], "epochs": [1]}, data.take(np.arange(2000)))

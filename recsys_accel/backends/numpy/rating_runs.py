@@ -21,7 +21,7 @@ from recsys_accel.backends.problems import Pulls, RatingProblem, RatingState
 from recsys_accel.backends.threads import run_tasks
 
 _RUN = 32
-_BLOCK_RATINGS = 15_000  # The least that is worth a task.
+_BLOCK_RATINGS = 25_000  # The least that is worth a task.
 _TASK_RUNS = 1 << 16  # Between chances to notice an interrupt.
 
 
