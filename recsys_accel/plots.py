@@ -90,9 +90,9 @@ def leaderboard(board: Leaderboard, metric: str | None = None, axes: Any = None)
 
 
 def speed(seconds: Leaderboard | Mapping[str, float], axes: Any = None) -> Any:
-    """Draw a leaderboard's training times, or any times by name, the shortest first."""
+    """Draw a leaderboard's training times, or any times by name, in their own order."""
     times = seconds.fit_seconds if isinstance(seconds, Leaderboard) else seconds
-    names = sorted(times, key=times.__getitem__)
+    names = list(times)
     axes = _rows(_axes(axes, 1.2 + 0.35 * len(names)), names)
     bars = axes.barh(range(len(names)), [times[name] for name in names])
     axes.bar_label(bars, fmt="{:.2g} s", padding=3)
@@ -118,7 +118,8 @@ def item_map(model: Recommender, items: int = 500, labels: int = 15, axes: Any =
     if not hasattr(model, "item_factors_"):
         model.item_ids_  # noqa: B018 - Raises if the model is not fitted.
         raise SettingError(
-            f"A map needs a model with factors, and {type(model).__name__} has none."
+            "A map needs a model with factors, such as ImplicitALS, "
+            f"and {type(model).__name__} has none."
         )
     data, popularity = model.server_.data, model.server_.histories.popularity()
     chosen = np.argsort(-popularity, kind="stable")[:items]
@@ -152,4 +153,7 @@ def item_map(model: Recommender, items: int = 500, labels: int = 15, axes: Any =
             )
     axes.scatter(*points[named].T, s=10, color="black")
     axes.set(xlabel="First principal component", ylabel="Second principal component")
+    axes.set_title(
+        f"The {len(chosen):,} most popular items; a larger dot has more users", fontsize=10
+    )
     return axes

@@ -65,6 +65,8 @@ CASES = {
     "tune": ("tuning", RATERS),
     "fold-in": ("folding_in", PAIR, "large", 1000),
     "fold-in-ml-1m": ("folding_in", PAIR, "ml-1m", 1000),
+    "update": ("updating", ["ImplicitALS", "BPR", "FunkSVD", "ExplicitALS"], "ml-100k/u.data"),
+    "update-retail": ("updating", ["ImplicitALS", "BPR"], "online-retail/orders.csv.gz"),
     "start-up": ("start_up",),
 }
 """A function of ``bench.cases`` and its arguments."""

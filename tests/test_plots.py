@@ -45,7 +45,7 @@ def test_leaderboard_and_speed(board):
         axes.collections[0].get_segments()[0][:, 0],
         board.evaluations[board.best].interval("recall@10"),
     )
-    assert [bar.get_width() for bar in ra.plots.speed(board).patches] == sorted(
+    assert [bar.get_width() for bar in ra.plots.speed(board).patches] == list(
         board.fit_seconds.values()
     )
 

@@ -6,17 +6,18 @@ Ctrl-C. Short tasks on ordinary threads have none of these faults.
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from threading import Event
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 256
-_alone = ContextVar("alone", default=False)
+_alone: ContextVar[Event | None] = ContextVar("alone", default=None)
 
 
 def usable_cores() -> int:
@@ -27,9 +28,12 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def on_this_thread() -> Iterator[None]:
-    """Run tasks in turn, with the same results, because the caller's peers use the other cores."""
-    token = _alone.set(True)
+def on_this_thread(stop: Event) -> Iterator[None]:
+    """Run tasks in turn, with the same results, because the caller's peers use the other cores.
+
+    Ctrl-C reaches only the main thread. Here, ``stop`` does its work.
+    """
+    token = _alone.set(stop)
     try:
         yield
     finally:
@@ -42,7 +46,9 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
     The calling thread takes tasks too, and so notices an interrupt within one task's time.
     """
     helpers = min(threads, len(tasks)) - 1
-    if helpers < 1 or _alone.get():
+    if (stop := _alone.get()) is not None and stop.is_set():
+        raise CancelledError
+    if helpers < 1 or stop is not None:
         return [work(task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = list(enumerate(tasks))[::-1]

@@ -56,6 +56,12 @@ _FLAGS: dict[str, Any] = {
     r"\b(event_weight|seen_event|hit_event)s\b": lambda found: "--" + found[1].replace("_", "-"),
     r"\bsearch='(\w+)'": r"--search \1",
     r"filter\(min_item_count=\)": "--min-item-count",
+    r"^(decimal|encoding|unknown|threads|trials|search)(?= must|=')": r"--\1",
+    r"\btest_fraction\b": "--test-fraction",
+    r"^min_(user|item)_count": r"--min-\1-count",
+    r"^k must": "-k must",
+    r"^folds must": "--split must",
+    r"such as ImplicitALS": "such as --model als",
     r"\bmin_value\b": "--min-value",
     r"\bexclude_seen\b": "--include-seen",
 }

@@ -15,6 +15,10 @@ from recsys_accel.evaluation.folds import describe_failure
 from recsys_accel.metrics.definitions import is_of_ratings
 from recsys_accel.metrics.measure import metrics_for
 
+_COUNTS = {
+    "users_without_test_items": "users of the training or the test part with nothing to find"
+}
+
 
 @with_option_groups
 def evaluate(
@@ -87,11 +91,16 @@ def report(board: Leaderboard) -> None:
     say(
         "Test: "
         + ", ".join(
-            f"{count:,} {name.replace('_', ' ')}"
+            f"{count:,} {_COUNTS.get(name, name.replace('_', ' '))}"
             for name, count in counts
             if count and name != "uncovered_ratings"
         )
     )
+    if board.evaluations[board.best].counts.get("repeated_pairs"):
+        say(
+            "Repeated pairs are not scored; --include-seen counts them, "
+            "beside the baseline buy-again"
+        )
     say(
         "Ran on "
         + ", ".join(

@@ -50,5 +50,7 @@ class HoldingOut:
         )
         for number, (train, *held) in enumerate(every, 1):
             name = f"fold {number} of {self.split}" if many else self.split
+            if self.split == "time":
+                name += f", after {train.column('times').max().astype('datetime64[s]')}"
             say(f"Split: {name}; training {describe(train)}, test {describe(held[-1])}")
             yield counts.apply(train), *held

@@ -20,7 +20,6 @@ LogFile = Annotated[
         metavar="FILE", help="A log: CSV or other delimited text, JSON Lines, Parquet, or a folder."
     ),
 ]
-Encoding = Annotated[str, Option(help="Of text files, such as cp1252 or utf-16.")]
 RequiredColumn = Annotated[str | None, Option(help="A name, or a position from 0.")]
 OptionalColumn = Annotated[str | None, Option(help="A name, a position from 0, or 'none'.")]
 
@@ -38,9 +37,9 @@ class Reading:
     )
     title_column: OptionalColumn = None
     titles: Annotated[Path | None, Option(help="A second file, of item ids and titles.")] = None
-    event_column: Annotated[str | None, Option(help="Of types of event; see --event-weight.")] = (
-        None
-    )
+    event_column: Annotated[
+        str | None, Option(help="Of types of event, or 'none'; see --event-weight.")
+    ] = None
     event_weight: Annotated[
         list[str] | None,
         Option(metavar="TYPE=VALUE", help="Such as view=1. Repeat for every type."),
@@ -66,7 +65,9 @@ class Reading:
         None
     )
     decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ','.")] = None
-    time_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y %H:%M'.")] = None
+    time_format: Annotated[
+        str | None, Option(help="day-first, month-first, or such as '%d/%m/%Y %H:%M'.")
+    ] = None
 
     def read(self, path: Path, *, needs_likes: bool) -> tuple[Interactions, float | None]:
         """Return the log and, if needed, the least value that is a like. Report both."""
@@ -96,39 +97,71 @@ class Reading:
         used = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
         say(f"Rows: {describe(data)}")
+        if data.source and data.source.ignored_events and self.event_column is None:
+            say(
+                f"Note: the column {data.source.ignored_events!r} is not used, "
+                "so all events count alike (--event-weight)"
+            )
+        if (
+            needs_likes
+            and data.values is not None
+            and not (data.source and data.source.has_ratings)
+            and (returns := int((data.values < 0).sum()))
+        ):
+            say(f"Negative values: {returns:,}; each is taken off its pair's sum, as a return")
         threshold = self._threshold(data) if needs_likes else None
-        if threshold is not None:
+        if threshold is not None and data.values is not None:
             say(
                 f"Likes: values of {threshold:g} and up; "
                 "lower ones count only as seen (--min-value)"
             )
         return data, threshold
 
-    def as_notes(self, threshold: float | None) -> dict[str, Any]:
+    def as_notes(self, data: Interactions, threshold: float | None) -> dict[str, Any]:
         """Return notes for a model file, so that later logs are read as this one was."""
-        settled = asdict(replace(self, titles=None, min_value=str(threshold).lower()))
+        order = self.time_format or (data.source.date_order if data.source else None)
+        settled = asdict(
+            replace(self, titles=None, min_value=str(threshold).lower(), time_format=order)
+        )
         return {"reading": {name: one for name, one in settled.items() if one not in (None, [])}}
 
     def over(self, notes: Mapping[str, Any]) -> Self:
-        """Fill in what was not given from a model file's notes."""
-        noted, unset = (
-            notes.get("reading"),
-            (field.name for field in fields(self) if getattr(self, field.name) in (None, [])),
+        """Fill in what was not given from a model file's notes. Its values keep their meaning."""
+        noted = notes.get("reading")
+        if not isinstance(noted, dict):
+            return self
+        unset = [field.name for field in fields(self) if getattr(self, field.name) in (None, [])]
+        reading = replace(self, **{name: noted[name] for name in unset if name in noted})
+        if _column(reading.event_column) is False:
+            return replace(reading, event_weight=None, seen_event=None, hit_event=None)
+        old, new = (
+            dict(map(_event_weight, one or []))
+            for one in (noted.get("event_weight"), self.event_weight)
         )
+        changed = [
+            f"--event-weight {kind}={old[kind]:g}"
+            for kind in new
+            if new[kind] != old.get(kind, new[kind])
+        ]
+        if _number(reading.min_value or "none") != _number(noted.get("min_value", "none")):
+            changed.append(f"--min-value {noted.get('min_value', 'none')}")
+        if changed:
+            raise SettingError(
+                f"The model was trained with {changed[0]}. To change that, train it again."
+            )
         return replace(
-            self,
-            **{name: noted[name] for name in unset if isinstance(noted, dict) and name in noted},
+            reading, event_weight=[f"{kind}={weight}" for kind, weight in (old | new).items()]
         )
 
     def _threshold(self, data: Interactions) -> float | None:
-        if self.min_value is None:
-            return liking_threshold(data)
-        try:
-            return None if self.min_value.lower() == "none" else float(self.min_value)
-        except ValueError:
-            raise SettingError(
-                f"min_value takes a number or 'none', not {self.min_value!r}."
-            ) from None
+        return liking_threshold(data) if self.min_value is None else _number(self.min_value)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise SettingError(f"min_value takes a number or 'none', not {text!r}.") from None
 
 
 @dataclass(frozen=True)
@@ -151,6 +184,20 @@ class Counts:
         return kept
 
 
+def filter_log(path: Path, reading: Reading) -> Interactions:
+    """Read only the users and items of a log."""
+    columns = _column(reading.user_column), _column(reading.item_column)
+    return read(
+        path,
+        *columns,
+        value=False,
+        time=False,
+        title=False,
+        header=reading.header,
+        encoding=reading.encoding or "utf-8",
+    )
+
+
 def describe(data: Interactions) -> str:
     """Give a log's size."""
     return f"{len(data):,} ({len(data.users):,} users, {len(data.items):,} items)"
@@ -159,10 +206,10 @@ def describe(data: Interactions) -> str:
 def _event_weight(text: str) -> tuple[str, float]:
     kind, _, weight = text.rpartition("=")
     try:
-        return kind, float(weight if kind else "")
+        return kind.strip().casefold(), float(weight if kind and "=" not in kind else "")
     except ValueError:
         raise SettingError(
-            f"--event-weight takes TYPE=VALUE, such as view=1, not {text!r}."
+            f"--event-weight takes TYPE=VALUE, such as view=1, once for each type, not {text!r}."
         ) from None
 
 

@@ -128,6 +128,15 @@ def _write(table: Table, draft: Path, ending: str, as_json: Callable[[], str]) -
     with draft.open("wb") as file:
         file.write(",".join(columns).encode() + b"\n")
         inert = pa.table({name: _inert(one) for name, one in columns.items()})
+        if any(
+            not inert[name].combine_chunks().equals(one)
+            for name, one in columns.items()
+            if one.type == "string"
+        ):
+            say(
+                "Note: text that starts like a formula has an apostrophe before it. "
+                "JSON and Parquet need none."
+            )
         csv.write_csv(inert, file, csv.WriteOptions(include_header=False))
 
 
@@ -139,10 +148,4 @@ def _inert(column: Any) -> Any:
         return column
     encoded = column.dictionary_encode()
     texts = pc.replace_substring_regex(encoded.dictionary, _FORMULA, r"'\0", max_replacements=1)
-    if texts.equals(encoded.dictionary):
-        return column
-    say(
-        "Note: text that starts like a formula has an apostrophe before it. "
-        "JSON and Parquet need none."
-    )
-    return texts.take(encoded.indices)
+    return column if texts.equals(encoded.dictionary) else texts.take(encoded.indices)

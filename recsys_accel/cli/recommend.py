@@ -25,6 +25,7 @@ def recommend(
     model_file: ModelFile,
     results: Results,
     stock: Stock,
+    reading: Reading,
     machine: Machine,
     user: Annotated[
         list[str] | None, Option(help="A user's id. Repeat for more. [default: all]")
@@ -37,17 +38,19 @@ def recommend(
         str, Option(help="For an unknown user: error, or fallback to popular or best-rated items.")
     ] = "error",
 ) -> None:
-    """Recommend items from a saved model, for its users or for new ones."""
+    """Recommend items from a saved model, for its users or for new ones.
+
+    The options for reading concern --history and the files of items.
+    """
     if sum(map(bool, (user, basket, history))) > 1:
         raise SettingError("Give only one of --user, --basket and --history.")
     results.check(model_file, history, stock.exclude_file, stock.candidates_file)
     model = open_model(model_file, machine)
     data = model.server_.data
-    options = {"k": k, "exclude_seen": not include_seen, **stock.filters(data.items)}
+    options = {"k": k, "exclude_seen": not include_seen, **stock.filters(data.items, reading)}
     if basket:
         found = model.recommend_for(typed_basket(basket, data.items), **options)
     elif history:
-        reading = Reading(encoding=None if stock.encoding == "utf-8" else stock.encoding)
         found = model.recommend_for(read_for(model, history, reading)[0], **options)
     else:
         found = model.recommend(

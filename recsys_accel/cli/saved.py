@@ -6,12 +6,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from recsys_accel.cli.inputs import Encoding, Reading
+from recsys_accel.cli.inputs import Reading, filter_log
 from recsys_accel.cli.options import Machine
 from recsys_accel.cli.output import say
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.reading import read
 from recsys_accel.errors import SettingError
 from recsys_accel.evaluation.folds import training_data
 from recsys_accel.models import Recommender, load
@@ -43,7 +42,10 @@ def typed_basket(texts: list[str], items: IdIndex) -> list[Any]:
     """Do so for a basket, and say if some of it will be skipped."""
     basket = typed(texts, items)
     if (known := int((items.find(basket) >= 0).sum())) < len(basket):
-        say(f"The model knows {known:,} of the basket's {len(basket):,} items")
+        say(
+            f"The model knows {known:,} of the basket's {len(basket):,} items"
+            + ", so it offers what is popular" * (not known)
+        )
     return basket
 
 
@@ -56,7 +58,15 @@ def read_for(model: Recommender, path: Path, given: Reading) -> tuple[Interactio
             "These are ratings, and the model file does not say which were likes in training. "
             "Give that with --min-value, as a number or as 'none'."
         )
-    return training_data(data, model, threshold), model.notes_ | reading.as_notes(threshold)
+    ignored = data.source.ignored_events if data.source and reading.event_column is None else None
+    if ignored and "reading" not in model.notes_ and model.server_.data.values is not None:
+        raise SettingError(
+            f"The model file does not say what the types in {ignored!r} were worth in training. "
+            "Give them with --event-weight, and any --seen-event; or give --event-column none."
+        )
+    if threshold is not None and data.values is None:  # A plain list of what they liked.
+        return data, model.notes_
+    return training_data(data, model, threshold), model.notes_ | reading.as_notes(data, threshold)
 
 
 @dataclass(frozen=True)
@@ -65,26 +75,25 @@ class Stock:
 
     exclude_file: Annotated[Path | None, Option(help=f"Not to offer: {_ITEM_FILE}.")] = None
     candidates_file: Annotated[Path | None, Option(help=f"All to offer: {_ITEM_FILE}.")] = None
-    encoding: Encoding = "utf-8"
 
-    def filters(self, items: IdIndex) -> dict[str, Any]:
+    def filters(self, items: IdIndex, reading: Reading) -> dict[str, Any]:
         """Return the arguments of ``recommend``."""
         return {
-            "candidates": _read_filter(self.candidates_file, items, self.encoding),
-            "exclude": _read_filter(self.exclude_file, items, self.encoding),
+            "candidates": _read_filter(self.candidates_file, items, reading),
+            "exclude": _read_filter(self.exclude_file, items, reading),
         }
 
 
-def _read_filter(path: Path | None, items: IdIndex, encoding: str) -> ItemFilter:
+def _read_filter(path: Path | None, items: IdIndex, reading: Reading) -> ItemFilter:
     if path is None:
         return None
     from recsys_accel.data.catalogues import read_item_list
     from recsys_accel.data.sources import NoRowsError
 
-    ids = read_item_list(path.expanduser(), encoding)
+    ids = read_item_list(path.expanduser(), reading.encoding or "utf-8")
     if ids is None:
         try:
-            log = read(path, value=False, time=False, title=False, encoding=encoding)
+            log = filter_log(path, reading)
         except NoRowsError:
             return []
         known, total = (items.match(log.item_ids) >= 0).sum(), len(log.items)

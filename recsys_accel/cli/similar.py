@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from recsys_accel.cli.inputs import Reading
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Results
 from recsys_accel.cli.saved import ModelFile, Stock, open_model, typed
@@ -21,6 +22,7 @@ def similar(
     ] = None,
     user: Annotated[list[str] | None, Option(help="Find users like this one instead.")] = None,
     k: Annotated[int, Option("-k", help="Results for each.")] = 10,
+    encoding: Annotated[str, Option(help="Of the files of items.")] = "utf-8",
 ) -> None:
     """List the items that are most like an item, or the users most like a user."""
     if user and (item or stock.exclude_file or stock.candidates_file):
@@ -33,6 +35,8 @@ def similar(
     else:
         results.deliver(
             model.similar_items(
-                typed(item, data.items) if item else None, k, **stock.filters(data.items)
+                typed(item, data.items) if item else None,
+                k,
+                **stock.filters(data.items, Reading(encoding=encoding)),
             )
         )

@@ -42,10 +42,8 @@ def train(
     check_output(output, file, reading.titles, validation)
     plot.check(file, output)
     data, threshold = reading.read(file, needs_likes=recommender.feedback != "ratings")
-    data, notes = (
-        training_data(counts.apply(data), recommender, threshold),
-        reading.as_notes(threshold),
-    )
+    notes = reading.as_notes(data, threshold)
+    data = training_data(counts.apply(data), recommender, threshold)
     stopping: dict[str, Any] = {"metric": metric}
     if validation is not None:
         held, _ = Reading().over(notes).read(validation, needs_likes=threshold is not None)

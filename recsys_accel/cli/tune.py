@@ -14,7 +14,7 @@ from recsys_accel.cli.output import FORMATS, Results, check_output, say
 from recsys_accel.evaluation.folds import training_data
 from recsys_accel.evaluation.spaces import Range, spaces_of
 from recsys_accel.metrics.definitions import is_of_ratings
-from recsys_accel.metrics.measure import metrics_for
+from recsys_accel.metrics.measure import one_metric
 
 
 @with_option_groups
@@ -51,7 +51,7 @@ def tune(
 ) -> None:
     """Try a model's settings on held-out parts of a log, and save the best."""
     (recommender,) = build_models([model], settings, machine).values()
-    metric = metrics_for(recommender.feedback, metric)[0]
+    metric = one_metric(recommender.feedback, metric)
     spaces = spaces_of(recommender, dict(map(_parse_choices, grid)) if grid else None)
     holding_out.check(folds=True)
     (results := Results(table, as_json)).check(file, reading.titles, output)
@@ -81,7 +81,7 @@ def tune(
     if output is not None:
         best = recommender.set_params(**tuning.best_params)
         best.fit(training_data(counts.apply(data), best, threshold))
-        best.save(output, reading.as_notes(None if best.feedback == "ratings" else threshold))
+        best.save(output, reading.as_notes(data, None if best.feedback == "ratings" else threshold))
         say(f"Trained on all rows, on {best.backend_} ({best.device_}), and saved {output}")
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +25,7 @@ from recsys_accel.data.cells import (
     read_numbers,
     tidy,
 )
-from recsys_accel.data.columns import Column
+from recsys_accel.data.columns import Column, event_column, holds_ratings
 from recsys_accel.data.events import EventTypes
 from recsys_accel.data.interactions import Interactions, Source
 from recsys_accel.data.times import read_times
@@ -45,6 +45,8 @@ class RawLog:
     """Whether the cells' types were lost in a text file."""
     decimal: str | None = "."
     """The decimal mark that the format implies, if any."""
+    names: Sequence[str] = ()
+    """Of all columns, used or not."""
 
     def column(self, role: str) -> pa.Array:
         """Return a role's cells as one plain array."""
@@ -83,27 +85,19 @@ def assemble(raw: RawLog, how: Conversion) -> Interactions:
     """Convert the cells, and leave out rows without a user, an item or a value."""
     check_choice("decimal", how.decimal, [None, ".", ","])
     try:
-        data = _convert(raw, how)
+        return _convert(raw, how)
     except CellError as error:
         raise DataError(f"{raw.locate(error.row)}: {error}") from None
-    if len(data) < len(raw.table):
-        warnings.warn(
-            f"Left out {len(raw.table) - len(data):,} of {len(raw.table):,} rows that have no "
-            "user, "
-            "no item or an empty value.",
-            DataWarning,
-            stacklevel=_outside_package(),
-        )
-    return data
 
 
 def _convert(raw: RawLog, how: Conversion) -> Interactions:
+    settled: list[str] = []
     readers: dict[str, Callable[[pa.Array], Any]] = {
         "user": partial(read_ids, role="user", from_text=raw.from_text),
         "item": partial(read_ids, role="item", from_text=raw.from_text),
         "value": partial(read_numbers, role="value", decimal=how.decimal, usual=raw.decimal),
         "weight": partial(read_numbers, role="weight", decimal=how.decimal, usual=raw.decimal),
-        "time": partial(read_times, time_format=how.time_format),
+        "time": partial(read_times, time_format=how.time_format, settled=settled),
         "event": how.types.read,
         "title": lambda column: distinct(column.cast(pa.large_string())),
     }
@@ -117,12 +111,12 @@ def _convert(raw: RawLog, how: Conversion) -> Interactions:
     typed = read.get("event", {})
     if typed:
         numbers["event"] = typed["values"]
-    rows = _complete_rows(ids, numbers, raw)
+    rows, empty = _complete_rows(ids, numbers, raw)
     marked = {
         role: (drop_markers(cells, codes[rows]), codes) for role, (cells, codes) in ids.items()
     }
     if any(marked[role][0] is not ids[role][0] for role in ids):
-        ids, rows = marked, _complete_rows(marked, numbers, raw)
+        ids, (rows, empty) = marked, _complete_rows(marked, numbers, raw)
     if "weight" in numbers and (negative := numbers["weight"] < 0).any():
         raise CellError(int(negative.argmax()), "a weight cannot be negative.")
 
@@ -131,7 +125,20 @@ def _convert(raw: RawLog, how: Conversion) -> Interactions:
             lambda role: index_ids(ids[role][0], ids[role][1][rows], role, from_text=raw.from_text),
             ids,
         )
+    if left_out := len(raw.table) - len(user_codes):
+        message = (
+            f"Left out {left_out:,} of {len(raw.table):,} rows that have no {' or '.join(empty)}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=_outside_package())
     values = numbers.get("value")
+    has_ratings = (
+        values is not None and not typed and holds_ratings(raw.columns["value"], values[rows])
+    )
+    ignored = (
+        None
+        if typed
+        else event_column([name for name in raw.names if name not in raw.columns.values()])
+    )
     if typed:
         values = typed.pop("values") * (1 if values is None else values)
     return Interactions(
@@ -145,7 +152,7 @@ def _convert(raw: RawLog, how: Conversion) -> Interactions:
         titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in roles
         else None,
-        source=Source(raw.columns, left_out=len(raw.table) - len(user_codes)),
+        source=Source(raw.columns, left_out, has_ratings, ignored, next(iter(settled), None)),
         **{name: flags[rows] for name, flags in typed.items()},
     )
 
@@ -154,7 +161,8 @@ def _complete_rows(
     ids: Mapping[str, tuple[list[Any], NDArray[np.int32]]],
     numbers: Mapping[str, NDArray[np.float64]],
     raw: RawLog,
-) -> NDArray[np.bool_] | slice:
+) -> tuple[NDArray[np.bool_] | slice, list[str]]:
+    """Return the rows to keep, and name the columns that are empty in the others."""
     present = {  # The last cell stands for the empty ones, and is seldom used.
         role: np.array([cell is not None for cell in cells])[codes]
         if None in cells[:-1]
@@ -166,7 +174,11 @@ def _complete_rows(
     if not complete.any():
         role = min(present, key=lambda role: present[role].sum())
         raise DataError(f"No row is complete: the {role} column, {raw.columns[role]!r}, is empty.")
-    return slice(None) if complete.all() else complete
+    if complete.all():
+        return slice(None), []
+    return complete, [
+        f"{role} ({raw.columns[role]})" for role, filled in present.items() if not filled.all()
+    ]
 
 
 def _titles(

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from recsys_accel.errors import DataError
 
@@ -91,6 +94,18 @@ def names_ratings(column: Column) -> bool:
     return plain(column) in _RATINGS or bool(
         re.search(r"(?<![a-zA-Z])(rating|RATING)|Rating", str(column))
     )
+
+
+def holds_ratings(column: Column, values: NDArray[Any]) -> bool:
+    """Tell by the name or, without one, by values that end at 5 or 10 and lie mostly above 2."""
+    if isinstance(column, str):
+        return names_ratings(column)
+    return bool(values.min() >= 0 and values.max() in (5, 10) and np.median(values) > 2)
+
+
+def event_column(names: Sequence[str]) -> str | None:
+    """Return the first name that is a usual one for types of event."""
+    return next((name for name in names if plain(name) in _USUAL["event"][0]), None)
 
 
 def count_roles(cells: Sequence[str], named: Named) -> int:

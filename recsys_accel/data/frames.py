@@ -39,6 +39,7 @@ def from_frame(frame: Any, named: Named, how: Conversion) -> Interactions:
         {role: names[at] for role, at in found.items()},
         locate=lambda row: f"Row {row} of the frame, counted from 0",
         from_text=False,
+        names=names,
     )
     return assemble(raw, how)
 

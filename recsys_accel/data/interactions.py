@@ -38,6 +38,12 @@ class Source:
     """The column of each role: its name or, without a header, its position."""
     left_out: int
     """Rows without a user, an item or a value."""
+    has_ratings: bool = False
+    """Whether the values are ratings, by their column's name or, without one, their spread."""
+    ignored_events: str | None = None
+    """A column that looks like one of event types, and was not used."""
+    date_order: str | None = None
+    """``"day-first"`` or ``"month-first"``, if the dates had to settle that."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +75,8 @@ class Interactions:
     """Whether each event keeps its item off the user's lists. By default all do."""
     hits: NDArray[np.bool_] | None = None
     """Whether each event, in a test part, can make its pair relevant. By default all can."""
+    binarized: float | None = None
+    """After ``binarize``, its ``min_value`` or minus infinity, so that updates can do the same."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -217,7 +225,11 @@ class Interactions:
         if self.times is not None and not last.all():
             repeated = np.flatnonzero(~(last & np.append(True, last[:-1])))
             events, numbers = order[repeated], np.flatnonzero(last).searchsorted(repeated)
-            order[repeated] = events[np.lexsort((self.times.view(np.int64)[events], numbers))]
+            ranks = np.unique(self.times.view(np.int64)[events], return_inverse=True)[1]
+            keys = numbers * len(events) + ranks
+            # An event without a time comes after the rows above it.
+            keys = np.where(np.isnat(self.times[events]), np.maximum.accumulate(keys), keys)
+            order[repeated] = events[np.argsort(keys, kind="stable")]
         return order[last]
 
     def by_pair(self) -> "Interactions":
@@ -266,6 +278,7 @@ class Interactions:
         """Return one event a pair, at its first time: 1 for a preference, 0 for one only seen.
 
         A preference sums to more than 0 and, with ``min_value``, has an event of at least that.
+        In a column of ratings, that must be the latest.
         """
         pairs = self.matrix().tocoo()
         liked, times = pairs.data > 0, None
@@ -292,6 +305,9 @@ class Interactions:
             values=liked.astype(np.float32),
             times=times,
             weights=None,
+            binarized=max(
+                -np.inf if one is None else float(one) for one in (min_value, self.binarized)
+            ),
             **flags,
         )
 
@@ -328,7 +344,11 @@ class Interactions:
             raise DataError(
                 "min_value needs values, and this data has none. Name their column with value=."
             )
-        return self.values >= float(min_value)
+        reached = self.values >= float(min_value)
+        if self.source is not None and self.source.has_ratings:  # A later rating withdraws a like.
+            latest = reached[self.latest()]
+            return reached if len(latest) == len(self) else reached & latest[self.pairs()[1]]
+        return reached
 
     def _core(self, min_user_count: int, min_item_count: int) -> "Interactions":
         check_integer("min_user_count", min_user_count, least=0)

@@ -49,7 +49,7 @@ def read_json(path: Path, choose: Chooser, encoding: str) -> RawLog:
     def locate(row: int) -> str:
         return f"{path}, {next(islice(_records(path, data, is_array), row, None))[0]}"
 
-    return RawLog(pa.table(cells), columns, locate, from_text=False)
+    return RawLog(pa.table(cells), columns, locate, from_text=False, names=names)
 
 
 def _by_arrow(path: Path, data: memoryview) -> Any:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from recsys_accel.data.columns import names_ratings
 from recsys_accel.data.interactions import Interactions
 
 _LIKES_BY_TOP = {1: 0.7, 5: 4.0, 10: 7.0, 20: 14.0, 100: 70.0}
@@ -15,15 +14,10 @@ def liking_threshold(data: Interactions) -> float | None:
     most of it lies above 2, where counts pile up at 1. Ratings that are all alike, or only yes and
     no, need no threshold.
     """
-    column = data.source.columns.get("value") if data.source else None
-    if column is None or data.values is None or (data.source and "event" in data.source.columns):
+    if data.source is None or not data.source.has_ratings or data.values is None:
         return None
     low, high = float(data.values.min()), float(data.values.max())
-    if isinstance(column, str):
-        are_ratings = names_ratings(column)
-    else:
-        are_ratings = low >= 0 and high in (5, 10) and float(np.median(data.values)) > 2
-    if not are_ratings or low == high or np.isin(data.values, (-1, 0, 1)).all():
+    if low == high or np.isin(data.values, (-1, 0, 1)).all():
         return None
     if low < 0 or high > max(_LIKES_BY_TOP):
         return round(low + 0.7 * (high - low), 2)

@@ -1,5 +1,6 @@
 """From a file, or a folder of files, to ``Interactions``."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.errors import SettingError
 from recsys_accel.files import PathLike
 
 
@@ -46,7 +48,8 @@ def read(
         header: Whether there is a header, where that is not recognised.
         encoding: Of text files. It is never guessed.
         decimal: ``"."`` or ``","``, where numbers such as ``1,234`` leave it open.
-        time_format: A ``strptime`` format, where dates such as ``01/02/2024`` leave it open.
+        time_format: ``"day-first"``, ``"month-first"`` or a ``strptime`` format, where dates such
+            as ``01/02/2024`` leave it open.
         event: The column of event types, where its name is not a usual one.
         event_weights: The value of every type, in any case, as in ``{"view": 1, "purchase": 5}``.
             A column of values is then used only if it is named, and multiplies them.
@@ -59,6 +62,10 @@ def read(
     from recsys_accel.data.assembly import Conversion, assemble
     from recsys_accel.data.events import EventTypes
 
+    if not isinstance(path, str | os.PathLike):
+        raise SettingError(
+            f"read takes the path of one file or folder, not a {type(path).__name__}."
+        )
     types = EventTypes(event_weights, seen_events, hit_events)
     named = {
         "user": user,

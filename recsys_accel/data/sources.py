@@ -1,5 +1,6 @@
 """Getting the cells of a log out of files."""
 
+import math
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from recsys_accel.data.assembly import RawLog
-from recsys_accel.data.cells import NUMBER, without_point_zero
+from recsys_accel.data.cells import NUMBER, as_text, distinct, without_point_zero
 from recsys_accel.data.columns import Chooser, Named, count_roles, find_columns
 from recsys_accel.data.delimited import TextFile
 from recsys_accel.data.json_lines import JSON, read_json
@@ -87,6 +88,7 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
         cells.locate,
         from_text=True,
         decimal=None if layout.separator == ";" else ".",
+        names=layout.names or (),
     )
 
 
@@ -126,12 +128,24 @@ def _read_parquet(path: Path, choose: Chooser) -> RawLog:
     except (pa.ArrowException, OSError, DataError) as error:
         raise DataError(f"{path}: {error}") from None
     table = pa.Table.from_arrays([table[name] for name in columns.values()], list(columns))
-    return RawLog(table, columns, lambda row: f"{path}, row {row + 1}", from_text=False)
+    return RawLog(
+        table, columns, lambda row: f"{path}, row {row + 1}", from_text=False, names=names
+    )
 
 
 def _unpacked(path: Path) -> Any:
     with pa.input_stream(path) as stream:
         return pa.BufferReader(stream.read_buffer())
+
+
+def _as_texts(column: Any) -> Any:
+    if not pa.types.is_floating(column.type):
+        return column.cast(pa.large_string())
+    cells, codes = distinct(column.combine_chunks())  # Arrow would write 1e+10.
+    return pa.array(
+        [None if one is None or math.isnan(one) else as_text(one) for one in cells],
+        pa.large_string(),
+    ).take(codes)
 
 
 def _join(logs: list[RawLog]) -> RawLog:
@@ -148,7 +162,7 @@ def _join(logs: list[RawLog]) -> RawLog:
         kinds = {table[role].type for table in tables}
         if len(kinds) > 1 and kinds & {pa.string(), pa.large_string()}:
             at = first.table.column_names.index(role)
-            tables = [one.set_column(at, role, one[role].cast(pa.large_string())) for one in tables]
+            tables = [one.set_column(at, role, _as_texts(one[role])) for one in tables]
     try:
         table = pa.concat_tables(tables, promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
@@ -160,4 +174,6 @@ def _join(logs: list[RawLog]) -> RawLog:
         return logs[at].locate(row - starts[at])
 
     decimal = first.decimal if all(log.decimal for log in logs) else None
-    return RawLog(table, first.columns, locate, any(log.from_text for log in logs), decimal)
+    return RawLog(
+        table, first.columns, locate, any(log.from_text for log in logs), decimal, first.names
+    )

@@ -30,7 +30,9 @@ def random(data: Any, test_fraction: float = 0.2, seed: int = 0) -> Parts:
     check_number("test_fraction", test_fraction, 0, 1, strict=True)
     lots, pairs = _lots(data, seed)
     return _divide(
-        data, lots < min(round(pairs * test_fraction), pairs - 1), "there are too few pairs"
+        data,
+        lots < min(round(pairs * test_fraction), pairs - 1),
+        f"too few pairs ({pairs:,}) for test_fraction={test_fraction:g}",
     )
 
 

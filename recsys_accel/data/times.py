@@ -3,6 +3,7 @@
 import contextlib
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from recsys_accel.errors import DataError, SettingError
 
 Times = NDArray[np.datetime64]
 
+ORDERS = {"day-first": "dmy", "month-first": "mdy"}
+
 _MICROSECONDS = "datetime64[us]"
 _NOT_A_TIME = np.iinfo(np.int64).min
 _MOST_SPELLINGS = 8
@@ -32,12 +35,21 @@ _CLOCK = re.compile(
     r"(?i),?[ T]\d\d?([:.]\d\d){1,2}([.,]\d+)? ?([AP]M)? ?([-+]\d\d:?\d\d|Z|UTC|GMT)?$"
 )
 _ADVICE = (
-    "Give the format with time_format=, such as '%d/%m/%Y %H:%M', or do without times (time=False)."
+    "Give the format with time_format=, such as 'day-first', 'month-first' or '%d/%m/%Y %H:%M', "
+    "or do without times (time=False)."
 )
 
 
-def read_times(column: pa.Array, time_format: str | None) -> Times:
-    """Read dates, text or numbers since 1970. A missing cell becomes NaT."""
+def read_times(
+    column: pa.Array, time_format: str | None, settled: list[str] | None = None
+) -> Times:
+    """Read dates, text or numbers since 1970. A missing cell becomes NaT.
+
+    ``time_format`` may be one of ``ORDERS``. If the dates settle that, it is added to ``settled``.
+    """
+    orders, time_format = (
+        ([time_format], None) if time_format in ORDERS else (list(ORDERS), time_format)
+    )
     if time_format is not None and not pa.types.is_temporal(column.type):
         return _parse_dates(column.cast(pa.large_string()), time_format)
     if is_text(column):
@@ -47,7 +59,7 @@ def read_times(column: pa.Array, time_format: str | None) -> Times:
                 column = column.cast(kind)
                 break
         else:
-            return _parse_dates(column, None)
+            return _parse_dates(column, None, orders, settled)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         moments = pc.cast(column, pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
         return to_numpy(moments.cast(pa.int64()), _NOT_A_TIME).view(_MICROSECONDS)
@@ -87,7 +99,12 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Times:
     return times
 
 
-def _parse_dates(column: pa.Array, time_format: str | None) -> Times:
+def _parse_dates(
+    column: pa.Array,
+    time_format: str | None,
+    orders: Sequence[str] = (),
+    settled: list[str] | None = None,
+) -> Times:
     """Read text with the day first and with the month first; only one may fit, or both agree."""
     cells, codes = distinct(column)
     tidied = [
@@ -98,11 +115,11 @@ def _parse_dates(column: pa.Array, time_format: str | None) -> Times:
     texts = np.array(tidied, dtype=object)
     present = texts.astype(bool)
     if time_format is None:
-        readings = [_read_in_order(texts, order) for order in ("dmy", "mdy")]
+        readings = [_read_in_order(texts, ORDERS[order]) for order in orders]
     else:
         readings = [_read_as(texts, time_format)]
     fitting = [times for times in readings if not np.isnat(times[present]).any()]
-    if fitting and time_format is None and re.match(r"(\d\d[-./]){2}\d\d\b", texts[present][0]):
+    if fitting and len(readings) > 1 and re.match(r"(\d\d[-./]){2}\d\d\b", texts[present][0]):
         # Most such dates also read year first, but then they spread over decades.
         times = _read_in_order(texts, "ymd")
         if np.ptp(times[present]) < np.ptp(fitting[0][present]):
@@ -114,6 +131,8 @@ def _parse_dates(column: pa.Array, time_format: str | None) -> Times:
         at = int(differing.argmax())
         problem = f"the date {texts[at]!r} is ambiguous: the order of day, month and year is open"
     else:
+        if settled is not None and len(fitting) == 1 < len(readings):
+            settled.append(orders[fitting[0] is readings[1]])
         return fitting[0][codes]
     raise CellError(int(np.argmax(codes == at)), f"{problem}. {_ADVICE}")
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ class Runner:
         """Run all trials on each fold in turn, so that few folds are held at a time."""
         from joblib import Parallel, delayed
 
-        groups = self._groups(trials)
+        groups, stop = self._groups(trials), Event()
 
         def tasks() -> Iterator[Any]:
             for number, fold in enumerate(folds):
@@ -74,9 +75,12 @@ class Runner:
                         histories = fold.prepared_for(self._model_of(group[0])).histories
                         if isinstance(histories, Histories):
                             histories.share_work()
-                    yield delayed(self._run_group)(group, number, fold)
+                    yield delayed(self._run_group)(group, number, fold, stop)
 
-        Parallel(self.jobs, require="sharedmem", batch_size=1)(tasks())
+        try:
+            Parallel(self.jobs, require="sharedmem", batch_size=1)(tasks())
+        finally:
+            stop.set()
 
     def _model_of(self, trial: Trial) -> Recommender:
         return replace(self.model, progress=False).set_params(**trial.settings)
@@ -100,9 +104,9 @@ class Runner:
             groups.setdefault(tuple(others) if shares else at, []).append(trial)
         return list(groups.values())
 
-    def _run_group(self, group: list[Trial], number: int, fold: Fold) -> None:
+    def _run_group(self, group: list[Trial], number: int, fold: Fold, stop: Event) -> None:
         waiting = [trial for trial in group if trial.error is None]
-        with on_this_thread() if self.jobs > 1 else nullcontext():
+        with on_this_thread(stop) if self.jobs > 1 else nullcontext():
             try:
                 for model, seconds in self._fits(list(waiting), fold) if waiting else ():
                     score, reached = (

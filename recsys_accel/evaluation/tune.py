@@ -8,11 +8,11 @@ from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
 from recsys_accel.evaluation.bayesian import search_with_optuna
-from recsys_accel.evaluation.folds import folds_of, training_data
+from recsys_accel.evaluation.folds import describe_failure, folds_of, released, training_data
 from recsys_accel.evaluation.spaces import MOST_TRIALS, every_setting, random_settings, spaces_of
 from recsys_accel.evaluation.trials import Runner, Trial
 from recsys_accel.metrics.definitions import sign_of
-from recsys_accel.metrics.measure import metrics_for
+from recsys_accel.metrics.measure import one_metric
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import Recommender
 from recsys_accel.models.iterative import Iterative
@@ -33,7 +33,6 @@ class Tuning(Rows):
         metric: What was compared.
         best_params: The best trial's settings, of those that the grid names.
         best_score: Its mean over the folds. It was chosen on them, so new data will score lower.
-        best_model: A model with those settings, fitted on all of the data, if ``refit``.
         trials: In the order of the rows, each with its ``settings``, ``scores`` and ``error``.
     """
 
@@ -45,9 +44,30 @@ class Tuning(Rows):
         scored.sort(key=lambda trial: -sign_of(metric) * trial.score)
         self.metric, self.trials = metric, scored + failed
         self.best_params, self.best_score = scored[0].settings, scored[0].score
-        self.best_model: Any = None
+        self._refitted: Recommender | Exception = SettingError(
+            "With refit=False there is no best_model."
+        )
+        self._failure = ""
         names = dict.fromkeys(name for trial in trials for name in trial.settings)
         super().__init__([names | trial.row(metric) for trial in self.trials])
+
+    def _refit(self, model: Recommender, data: Any) -> None:
+        """Fit ``best_model``. A failure loses no trial, and is raised when the model is wanted."""
+        try:
+            self._refitted = model.fit(data)
+        except Exception as error:
+            self._refitted = released(error)
+            self._failure = f"The best could not be fitted on all data. {describe_failure(error)}"
+
+    def footnote(self) -> str:
+        return self._failure
+
+    @property
+    def best_model(self) -> Recommender:
+        """A model with the best settings, fitted on all of the data."""
+        if isinstance(self._refitted, Exception):
+            raise self._refitted
+        return self._refitted
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -107,9 +127,7 @@ def tune(
     check_integer("seed", seed, least=0)
     data, spaces = as_interactions(data), spaces_of(model, grid)
     check_integer("jobs", jobs := _usual_jobs(model, data) if jobs is None else jobs, most=4096)
-    if not isinstance(metric, str | None):
-        raise SettingError(f"metric takes one name, such as 'ndcg@10', not {metric!r}.")
-    metric = metrics_for(model.feedback, metric)[0]
+    metric = one_metric(model.feedback, metric)
     folds = folds_of(data, split, seed, Rules.of(options), likes)
 
     with counting("Tuning", None, "fit", model.progress) as advance:
@@ -133,7 +151,7 @@ def tune(
     result = Tuning(metric, tried)
     if refit:
         best = replace(model).set_params(**result.best_params)
-        result.best_model = best.fit(training_data(data, best, likes))
+        result._refit(best, training_data(data, best, likes))
     return result
 
 

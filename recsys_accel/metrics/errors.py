@@ -1,5 +1,6 @@
 """Scoring a model's predictions against the ratings of a test part."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from recsys_accel.data.ids import ABSENT
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.errors import DataError
+from recsys_accel.errors import DataError, DataWarning
 from recsys_accel.metrics.audiences import audiences_of
 from recsys_accel.metrics.definitions import Error
 from recsys_accel.metrics.results import Measured
@@ -29,6 +30,14 @@ def measure_errors(
         unmet[users] = False
     strangers = np.flatnonzero(unmet)
     groups.append((strangers, replace(groups[-1][1], rows=np.full(len(strangers), ABSENT))))
+
+    if unmet.all() and (codes == ABSENT).all():
+        warnings.warn(
+            "The model knows no user and no item of the test part, so it predicts only the mean. "
+            "Check the ids.",
+            DataWarning,
+            stacklevel=4,
+        )
 
     errors, uncovered = -ratings.matrix.data, 0
     for users, audience in (group for group in groups if len(group[0])):

@@ -57,7 +57,7 @@ def _groups(
     server: Server, test: Interactions, rules: Rules
 ) -> tuple[list[_Group], dict[str, int]]:
     if rules.min_value is not None or test.hits is not None:
-        test = replace(test, times=None).binarize(rules.min_value)
+        test = test.binarize(rules.min_value)
         test = replace(test, values=test.column("values") * test.column("hits"))
     # All relevant items count towards a user's total; only those that the model knows can be hit.
     relevant = np.diff(Histories(test.matrix()).preferences.indptr).astype(np.int64)

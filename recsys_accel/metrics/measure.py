@@ -34,6 +34,13 @@ def metrics_for(feedback: str, names: Names) -> list[str]:
     return names
 
 
+def one_metric(feedback: str, name: str | None) -> str:
+    """Return the name, or the first of the usual ones."""
+    if not isinstance(name, str | None):
+        raise SettingError(f"metric takes one name, such as 'ndcg@10', not {name!r}.")
+    return metrics_for(feedback, name)[0]
+
+
 def measure(server: Server, test: Any, names: Names, rules: Rules) -> Evaluation:
     """Do the work of ``evaluate``."""
     test, parts = as_interactions(test), []

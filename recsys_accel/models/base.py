@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -10,17 +10,18 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.checks import check_choice, check_integer
+from recsys_accel.checks import check_integer
 from recsys_accel.data.interactions import Interactions, as_interactions
-from recsys_accel.data.merging import merge
+from recsys_accel.data.merging import merge, with_seen
 from recsys_accel.errors import ModelFileError, NotFittedError, SettingError
 from recsys_accel.files import PathLike
 from recsys_accel.metrics.definitions import sign_of
-from recsys_accel.metrics.measure import measure, metrics_for
+from recsys_accel.metrics.measure import measure, one_metric
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import storage
 from recsys_accel.models.custom import DenseScorer, flatten, matrix_of, unflatten
 from recsys_accel.models.progress import History
+from recsys_accel.models.settings import MACHINE_SETTINGS, Settings
 from recsys_accel.models.storage import Fitted, Parameters
 from recsys_accel.models.training import Prepared, Start, Validation
 from recsys_accel.serving.alike import Finder
@@ -29,36 +30,25 @@ from recsys_accel.serving.requests import Requests
 from recsys_accel.serving.scorers import Scorer
 from recsys_accel.serving.server import Server
 
-_MACHINE_SETTINGS = ("backend", "device", "threads", "progress")
 _REGISTRY: dict[str, type["Recommender"]] = {}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Recommender(Requests):
+@dataclass
+class Recommender(Settings, Requests):
     """The base of all models. A subclass is a dataclass whose fields are its settings.
 
     A model of your own defines ``learn`` and ``score``, and gets the rest: serving, fold-in,
     updates, evaluation, tuning and saving.
-
-    Args:
-        backend: ``"auto"``, ``"numpy"``, ``"jax"`` or ``"cupy"``.
-        device: ``"cpu"``, ``"gpu"``, or ``None`` for the backend's default.
-        threads: Of the ``numpy`` backend; by default one for each usable core.
-        seed: Of every random choice.
-        progress: Whether to show a bar. By default, long fits do in a terminal or a notebook.
     """
-
-    backend: str = "auto"
-    device: str | None = None
-    threads: int | None = None
-    seed: int = 0
-    progress: bool | None = None
 
     feedback = "implicit"
     """What the values are to this model: ``"implicit"`` preferences, or ``"ratings"``."""
     _saved_as: ClassVar[str]
+    _for_training: ClassVar[tuple[str, ...]] = ()
+    """Settings that may be functions, because a saved model serves without them."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         ours = cls.__module__.startswith("recsys_accel.")
         cls._saved_as = cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
         _REGISTRY[cls._saved_as] = cls
@@ -102,7 +92,7 @@ class Recommender(Requests):
 
     def _log_to_keep(self, data: Interactions) -> Interactions:
         """Return the one log that training, serving and the model file work from."""
-        return data.including_seen()
+        return with_seen(data, 0.0)
 
     def _histories(self, log: Interactions) -> Any:
         """Return what ``_learn`` and ``_scorer`` get of the log."""
@@ -113,40 +103,6 @@ class Recommender(Requests):
         return Server(
             fitted.data, histories, self._scorer(*learned), backend, self._finders(*learned)
         )
-
-    def check_settings(self) -> None:
-        """Raise ``SettingError`` if a setting is impossible. ``fit`` does this first."""
-        kind = type(self)
-        if "__dataclass_fields__" not in vars(kind) and (
-            "__init__" in vars(kind) or set(vars(kind).get("__annotations__", ())) - {"feedback"}
-        ):
-            raise SettingError(f"Declare {kind.__name__}'s settings as fields, under @dataclass.")
-        check_integer("seed", self.seed, least=0)
-        check_choice("progress", self.progress, [None, True, False])
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the settings, as scikit-learn's estimators do."""
-        ordered = sorted(
-            fields(self), key=lambda field: bool(field.kw_only)
-        )  # The model's own first.
-        return {field.name: getattr(self, field.name) for field in ordered}
-
-    def set_params(self, **settings: Any) -> Self:
-        """Change settings for the next ``fit``, and return the model."""
-        known = self.get_params()
-        if unknown := [name for name in settings if name not in known]:
-            raise SettingError(
-                f"{type(self).__name__} has no setting {unknown[0]!r}. It has: {', '.join(known)}."
-            )
-        vars(self).update(settings)
-        return self
-
-    def __repr__(self) -> str:
-        defaults = {field.name: field.default for field in fields(self)}
-        changed = (
-            f"{name}={one!r}" for name, one in self.get_params().items() if one != defaults[name]
-        )
-        return f"{type(self).__name__}({', '.join(changed)})"
 
     def fit(
         self,
@@ -167,7 +123,7 @@ class Recommender(Requests):
             patience: Stop after this many epochs without a better score. ``None`` runs them all.
             **options: Those of ``evaluate``, such as ``min_value``.
         """
-        metric, rules = metrics_for(self.feedback, metric)[0], Rules.of(options)
+        metric, rules = one_metric(self.feedback, metric), Rules.of(options)
         if patience is not None:
             check_integer("patience", patience)
         if validation is None and options:
@@ -201,15 +157,13 @@ class Recommender(Requests):
             check_integer("epochs", epochs)
         model, new = self._as_fitted(fitted), as_interactions(new_data)
         model._histories(new)  # Raises if they are not this model's kind of data.
-        log, users, items = merge(fitted.data, new)
-        model, prepared, backend = model._begin(log)
-        if len(prepared.log) == len(fitted.data) and (len(users), len(items)) == (
-            len(log.users),
-            len(log.items),
-        ):
-            updated = replace(fitted, data=replace(fitted.data, titles=log.titles))
-            model._adopt(updated, server.histories, server.backend)
+        log, users, items, is_new = merge(
+            fitted.data, new, relative_weights=model.feedback == "ratings"
+        )
+        if not is_new:
+            model._adopt(replace(fitted, data=log), server.histories, server.backend)
             return model
+        model, prepared, backend = model._begin(log)
         start = Start(fitted.parameters, users, items, int(epochs or 0))
         with backend.working():
             parameters, history = model._train(prepared.histories, backend, None, start)
@@ -246,7 +200,7 @@ class Recommender(Requests):
     ) -> Self:
         """Return a copy of this model that serves these parameters."""
         settings = {
-            name: one for name, one in self.get_params().items() if name not in _MACHINE_SETTINGS
+            name: one for name, one in self.get_params().items() if name not in MACHINE_SETTINGS
         }
         model = replace(self)
         model._adopt(
@@ -259,11 +213,11 @@ class Recommender(Requests):
     def _as_fitted(self, fitted: Fitted) -> Self:
         """Return a copy with the fit's settings, which changing this model's cannot affect."""
         # A file holds only a function's name, so the function itself may have been given again.
-        again = {
+        again = [
             name
-            for name, one in fitted.settings.items()
-            if str(one).startswith("<function ") and isinstance(one, str)
-        }
+            for name in self._for_training
+            if str(fitted.settings.get(name)).startswith(storage.FUNCTION)
+        ]
         return replace(
             self, **{name: one for name, one in fitted.settings.items() if name not in again}
         )
@@ -328,7 +282,21 @@ class Recommender(Requests):
         ``notes`` are anything of your own that JSON can hold, in place of the earlier ones.
         """
         fitted = self._on_host()
-        storage.write(fitted if notes is None else replace(fitted, notes=notes), path)
+        functions = {
+            name: one for name in self._for_training if callable(one := fitted.settings.get(name))
+        }
+        named = {
+            name: f"{storage.FUNCTION}{getattr(one, '__name__', type(one).__name__)}"
+            for name, one in functions.items()
+        }
+        storage.write(
+            replace(
+                fitted,
+                settings=fitted.settings | named,
+                notes=fitted.notes if notes is None else notes,
+            ),
+            path,
+        )
 
 
 def load(

@@ -18,7 +18,7 @@ from recsys_accel.serving.scorers import Scorer
 _PENALTIES = ("item_regularization", "user_regularization")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Baseline(RatingModel, Iterative):
     """Predicts the mean rating plus a bias of the user and a bias of the item.
 
@@ -55,7 +55,7 @@ class Baseline(RatingModel, Iterative):
             for name in _PENALTIES
         ]
 
-    def _update_epochs(self) -> int:
+    def _update_epochs(self, parameters: Parameters) -> int:
         return self.epochs  # They are cheap, so an update starts afresh.
 
     def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:

@@ -15,7 +15,7 @@ from recsys_accel.errors import SettingError
 from recsys_accel.models.factor_model import FactorModel, NewUsers, host_factors, random_vectors
 from recsys_accel.models.iterative import Epoch, Iterative, rates
 from recsys_accel.models.losses import PairLoss
-from recsys_accel.models.storage import Parameters
+from recsys_accel.models.storage import FUNCTION, Parameters
 from recsys_accel.models.training import Start
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, Scorer
@@ -25,7 +25,7 @@ _SLOTS = 32  # Popularity is rounded to this many draws for the average item.
 _MARGIN = 3.0  # What fold-in aims at. Chosen on validation data; it matters only beside a bias.
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class BPR(FactorModel, Iterative):
     """Learns to score what a user prefers above what they have not seen.
 
@@ -80,6 +80,7 @@ class BPR(FactorModel, Iterative):
     loss: str | Callable[..., Any] = "logistic"
 
     _kept = 0.5
+    _for_training = ("loss",)
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -92,10 +93,10 @@ class BPR(FactorModel, Iterative):
         check_integer("candidates", self.candidates, most=256)
         check_choice("sampling", self.sampling, ["shuffle", "bootstrap"])
         check_choice("schedule", self.schedule, ["linear", "constant"])
-        if isinstance(self.loss, str) and self.loss.startswith("<function"):
+        if isinstance(self.loss, str) and self.loss.startswith(FUNCTION):
             raise SettingError(
                 f"A model file does not hold its loss, {self.loss}. To train, "
-                "give it again with set_params(loss=)."
+                "give it again with load(path, 'jax').set_params(loss=)."
             )
         if not callable(self.loss):
             check_choice("Unless it is a function, loss", self.loss, ["logistic"])

@@ -17,7 +17,7 @@ from recsys_accel.serving.scorers import Reasons, Scorer, WeightsScorer
 _TIE_BREAK = 0.001
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class BuyAgain(Recommender):
     """Offers what the user has most of, with ``exclude_seen=False``, and then popular items.
 

@@ -32,7 +32,8 @@ def flatten(learned: Any) -> Parameters:
         if not str(name).isidentifier():
             raise SettingError(f"learn returned {name!r}. Name each array as you would a variable.")
         if sparse.issparse(one):
-            matrix = sparse.csr_array(one)
+            matrix = sparse.csr_array(one, copy=True)
+            matrix.sum_duplicates()  # Else SciPy would, later, in arrays that are frozen by then.
             parameters |= {f"{name}/{part}": np.array(getattr(matrix, part)) for part in _PARTS}
         elif (array := np.array(one)).dtype.kind in "biuf":
             parameters |= {name: array} if array.ndim else {f"{name}/": array[None]}
@@ -100,10 +101,10 @@ class DenseScorer(Scorer):
             scores = np.array(
                 scores.toarray() if sparse.issparse(scores) else scores, np.float32, order="C"
             )
-        if scores.shape not in ((users, items), (items,)):
+        if scores.shape not in ((users, items), (1, items), (items,)):
             raise SettingError(
                 f"score returned the shape {scores.shape} for {users:,} users and {items:,} items."
             )
         if not np.isfinite(scores).all():
             raise SettingError("score returned NaN, or a number that is infinite in float32.")
-        return scores if scores.ndim == 2 else np.tile(scores, (users, 1))
+        return scores if scores.shape == (users, items) else np.tile(scores, (users, 1))

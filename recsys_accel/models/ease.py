@@ -33,7 +33,7 @@ class _InaccurateError(Exception):
     """The precision in use cannot tell the regularised matrix from a singular one."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class EASE(Recommender):
     """Predicts each item from a user's other items: the scores are ``X @ B``.
 

@@ -31,7 +31,7 @@ from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class ExplicitALS(FactorModel, RatingModel, Iterative):
     """Matrix factorisation of ratings, by solving for all items and all users in turn.
 

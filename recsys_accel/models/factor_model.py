@@ -20,7 +20,7 @@ from recsys_accel.serving.alike import Finder, by_vectors
 MOST_FACTORS = 2048
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class FactorModel(Recommender):
     """A model whose scores are ``user_factors_ @ item_factors_.T``."""
 

@@ -23,13 +23,12 @@ from recsys_accel.models.training import Start
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 
-_USUAL_STOPPING = 2.5  # `_stopping` under the defaults.
 _WARM_UP = 20  # Epochs over which an L1 penalty sets in. At once, it would zero the small start.
 _START = 0.3  # The length of the first vectors.
 _WORST = 4  # The mean squared error of a sound fit, in variances. The mean rating alone has 1.
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class FunkSVD(FactorModel, RatingModel, Iterative):
     """Predicts ``mean + b[u] + b[i] + p[u] @ q[i]``, learned one observed rating at a time.
 
@@ -108,16 +107,18 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
     def _time_terms(self) -> Sequence[str]:
         if isinstance(self.temporal, str):
             return re.split(r"\s*[,+]\s*", self.temporal)
-        if self.temporal in (True, False):
+        if isinstance(self.temporal, bool | np.bool_):
             return time_terms.NAMES if self.temporal else ()
         return self.temporal if isinstance(self.temporal, list | tuple) else [repr(self.temporal)]
 
     def ends_like_a_longer_fit(self) -> bool:
         return self.schedule == "constant" and (self.penalty == "l2" or self.epochs >= _WARM_UP)
 
-    def _stopping(self) -> float:
+    def _stopping(self, parameters: Parameters) -> float:
         """Return the ridge by which steps that start near zero, and stop, hold a vector back."""
-        return 1 / sum(rates(self.learning_rate, self.schedule, self.epochs))
+        return 1 / sum(
+            rates(self.learning_rate, self.schedule, self.epochs)[: self._epochs_behind(parameters)]
+        )
 
     def _row_penalty(self, counts: Integers) -> Doubles:
         """Return the sum of the penalty's weights over rows with these numbers of ratings."""
@@ -125,7 +126,8 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
             return float(self.regularization) * counts
         if self.penalty == "l1":  # In proportion to the size of one factor.
             return (3 + 0.06 * counts) / math.sqrt(self.factors)
-        return natural_penalty(counts) - _USUAL_STOPPING
+        # Less what stopping adds under the defaults.
+        return natural_penalty(counts) - 1 / (FunkSVD.learning_rate * FunkSVD.epochs)
 
     def _signal_penalty(self, counts: Integers) -> Doubles:
         if isinstance(self.implicit_regularization, str):
@@ -156,17 +158,17 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         def parameters() -> Parameters:
             found = descent.parameters()
             for side in ("user", "item"):  # The last steps' errors were not seen.
-                self._check_stable(
-                    float(np.ptp(found[f"{side}_factors"])) / 100 / math.sqrt(spread)
-                )
+                self._check_stable(float(np.ptp(found[f"{side}_factors"])) / 10 / math.sqrt(spread))
             return found | layout
 
         epochs, warm_up = (
             (self.epochs, min(_WARM_UP, self.epochs)) if start is None else (start.epochs, 1)
         )
+        least = math.inf
         for epoch, rate in enumerate(rates(self.learning_rate, self.schedule, epochs), 1):
             loss = descent.step(rate, int(rng.integers(2**31)))
-            self._check_stable(loss)
+            self._check_stable(math.inf if loss > max(1, 2 * least) else loss)
+            least = min(least, loss)
             descent.settle(rate, min(1, epoch / warm_up))
             yield Epoch({"loss": loss * spread**2}, parameters)
 
@@ -195,6 +197,6 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         def ridge(counts: Integers) -> Doubles:
             if self.penalty == "l1":
                 return natural_penalty(counts)
-            return self._row_penalty(counts) + self._stopping()
+            return self._row_penalty(counts) + self._stopping(parameters)
 
         return RidgeUsers(backend, parameters, ratings, ridge).scorer()

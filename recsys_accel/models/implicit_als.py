@@ -31,7 +31,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 _NEWCOMER = 0.01  # A new user's first vector in an update: short, so as not to disturb the items.
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class ImplicitALS(FactorModel, Iterative):
     """Matrix factorisation for clicks, plays and purchases.
 

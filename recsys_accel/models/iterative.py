@@ -27,7 +27,7 @@ class Epoch(NamedTuple):
         return {name: np.array(array) for name, array in self.parameters().items()}
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Iterative(Recommender):
     """A model with a setting ``epochs``, which yields each of them from ``_epochs``."""
 
@@ -43,25 +43,28 @@ class Iterative(Recommender):
         """Whether a fit with more epochs passes through the very model that this one ends with."""
         return True
 
-    def _update_epochs(self) -> int:
-        """Return how many epochs an update has by default."""
-        return max(2, self._epoch_count() // 4)
+    def _update_epochs(self, parameters: Parameters) -> int:
+        """Return how many epochs an update of these parameters has by default."""
+        return max(2, self._epochs_behind(parameters) // 4)
 
-    def _epoch_count(self) -> int:
-        return int(self.get_params()["epochs"])
+    def _epochs_behind(self, parameters: Parameters) -> int:
+        """Count the epochs of the fit that led to these parameters."""
+        return int(parameters.get("best_epoch", [self.get_params()["epochs"]])[0])
 
     @property
     def best_epoch_(self) -> int:
-        """The epoch that was kept, from 1: the best on ``validation``, or the last."""
-        kept = self._require_fit()[0].parameters.get("best_epoch")
-        return len(self.history_["epoch"]) if kept is None else int(kept[0])
+        """The epoch that ``fit`` kept, from 1: the best on ``validation``, or the last."""
+        fitted = self._require_fit()[0]
+        return self._as_fitted(fitted)._epochs_behind(fitted.parameters)
 
     def _train(
         self, histories: Any, backend: Backend, validation: Validation | None, start: Start | None
     ) -> tuple[Parameters, History]:
         if start is not None:
-            start = replace(start, epochs=start.epochs or self._update_epochs(), kept=self._kept)
-        count, best = self._epoch_count() if start is None else start.epochs, {}
+            start = replace(
+                start, epochs=start.epochs or self._update_epochs(start.parameters), kept=self._kept
+            )
+        count, best = self._epochs_behind({}) if start is None else start.epochs, {}
         with logging_epochs(type(self).__name__, count, self.progress) as log:
             for number, epoch in enumerate(self._epochs(histories, backend, start), 1):
                 log.add(**epoch.figures)
@@ -72,7 +75,12 @@ class Iterative(Recommender):
                         best = parameters | {"best_epoch": np.array([number])}
                     if validation.is_exhausted:
                         break
-        return best or epoch.parameters(), log.history
+        carried = {
+            name: one
+            for name, one in (start.parameters if start else {}).items()
+            if name == "best_epoch"
+        }
+        return (best or epoch.parameters()) | carried, log.history
 
     def snapshots(self, data: Any, epochs: Collection[int]) -> Iterator[Self]:
         """Train once, and yield a fitted model after each of these numbers of epochs.

@@ -33,7 +33,7 @@ _BLOCK_ROWS = 8192
 _SIMILARITIES = {"implicit": ["cosine", "jaccard", "bm25"], "ratings": ["cosine", "pearson"]}
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class _Neighbors(RatingModel):
     neighbors: int = 100
     similarity: str = "cosine"
@@ -139,7 +139,7 @@ class _Neighbors(RatingModel):
         return pack_sparse(sparse.vstack(blocks, format="csr"))
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class ItemKNN(_Neighbors):
     """Each item that a user prefers votes for its nearest items, by their similarity.
 
@@ -191,7 +191,7 @@ class ItemKNN(_Neighbors):
         return WeightsScorer(backend, rows(histories.preferences), unpack_sparse(parameters), rows)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class UserKNN(_Neighbors):
     """A user's nearest users vote for the items that they prefer, by their similarity.
 

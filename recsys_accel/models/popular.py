@@ -10,7 +10,7 @@ from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import Scorer, popularity_scorer
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class Popular(Recommender):
     """Scores an item by the number of distinct users who prefer it.
 

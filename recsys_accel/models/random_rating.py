@@ -19,7 +19,7 @@ from recsys_accel.serving.scorers import Scorer
 _WIDTH = 31  # With the items' term of the centre, a whole number of cache lines.
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class RandomRating(RatingModel):
     """Draws each pair's rating from a normal distribution with the ratings' mean and variance.
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,10 @@ from recsys_accel.models.progress import History
 
 FORMAT = "recsys-accel"
 VERSION = 2
-"""Version 2 only adds to 1: models, settings, ``notes`` and the events' ``seen`` and ``hits``."""
+"""Version 2 only adds to 1."""
+
+FUNCTION = "function: "
+"""Stands before the name of a setting's function, which a file does not hold."""
 
 Parameters = dict[str, NDArray[Any]]
 
@@ -57,12 +60,15 @@ def write(fitted: Fitted, path: PathLike) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
-    data = fitted.data
     arrays = {f"parameters.{name}": array for name, array in fitted.parameters.items()}
-    arrays |= {
-        f"data.{name}": getattr(data, name)
-        for name in (*EVENT_FIELDS, "user_ids", "item_ids", "titles")
-    }
+    for group, log in (("data", fitted.data), ("also_seen", fitted.data.also_seen)):
+        if log is not None:
+            arrays |= {
+                f"{group}.{name}": getattr(log, name)
+                for name in (*EVENT_FIELDS, "user_ids", "item_ids", "titles")
+            }
+    if fitted.data.binarized is not None:
+        arrays["data.binarized"] = np.array([fitted.data.binarized])
     tensors = dict(_encode(name, array) for name, array in arrays.items() if array is not None)
     described = {name: getattr(fitted, name) for name in ("model", "settings", "history", "notes")}
     try:
@@ -78,11 +84,8 @@ def write(fitted: Fitted, path: PathLike) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Spell what JSON lacks. Of a function, only the name is kept."""
     if isinstance(value, np.generic):
         return value.item()
-    if callable(value):
-        return f"<function {getattr(value, '__name__', type(value).__name__)}>"
     raise TypeError(f"a {type(value).__name__} is not a number, text, a list or a dict.")
 
 
@@ -103,20 +106,28 @@ def read(path: PathLike) -> Fitted:
     if metadata.get("checksum") != _checksum(metadata.get("description", ""), tensors):
         raise ModelFileError(f"{path} was altered or damaged: its checksum does not match.")
 
-    groups: dict[str, Parameters] = {"parameters": {}, "data": {}}
+    groups: dict[str, Parameters] = {"parameters": {}, "data": {}, "also_seen": {}}
     for key, array in (_decode(name, tensor) for name, tensor in tensors.items()):
         group, name = key.split(".", 1)
         groups[group][name] = array
-    log: dict[str, Any] = groups["data"]
+    data = _log(groups["data"], path)
+    if groups["also_seen"]:
+        data = replace(data, also_seen=_log(groups["also_seen"], path))
+    return Fitted(parameters=groups["parameters"], data=data, **json.loads(metadata["description"]))
+
+
+def _log(arrays: dict[str, Any], path: PathLike) -> Interactions:
+    if "binarized" in arrays:
+        arrays["binarized"] = arrays["binarized"].item()
     data = Interactions(
-        IdIndex(log.pop("user_ids"), "user"), IdIndex(log.pop("item_ids"), "item"), **log
+        IdIndex(arrays.pop("user_ids"), "user"), IdIndex(arrays.pop("item_ids"), "item"), **arrays
     )
     for codes, index in ((data.user_codes, data.users), (data.item_codes, data.items)):
         if not 0 <= codes.min() <= codes.max() < len(index):  # Compiled kernels check no bounds.
             raise ModelFileError(
                 f"{path} is damaged: it refers to {index.role}s that it does not hold."
             )
-    return Fitted(parameters=groups["parameters"], data=data, **json.loads(metadata["description"]))
+    return data
 
 
 def _check_format(metadata: Mapping[str, str], path: PathLike) -> None:

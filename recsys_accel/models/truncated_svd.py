@@ -26,7 +26,7 @@ _RESOLVED = 1e-5  # The least ratio of squared singular values that float32 can 
 _SMALL = 256  # A matrix with no more rows or columns is decomposed whole, and so exactly.
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class TruncatedSVD(FactorModel, RatingModel):
     """The best approximation of the preference matrix of rank ``factors``: ``U @ S @ V.T``.
 

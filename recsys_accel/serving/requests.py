@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends.problems import Floats
-from recsys_accel.data.ids import Id, IdIndex, Ids
+from recsys_accel.data.ids import ABSENT, Id, IdIndex, Ids, as_list
+from recsys_accel.errors import UnknownIdError
 from recsys_accel.serving.filters import ItemFilter
 from recsys_accel.serving.results import Explanation, Recommendations, SimilarItems, SimilarUsers
 from recsys_accel.serving.server import Audience, Server
@@ -187,4 +188,10 @@ class Requests(ABC):
         audience = self.server_.new_users(history)
         if users is None:
             return audience
-        return audience.take(IdIndex(audience.ids, "user").find(users, required=True))
+        rows = IdIndex(audience.ids, "user").find(users)
+        if (rows == ABSENT).any():
+            raise UnknownIdError(
+                f"The history has no user {as_list(users)[rows.argmin()]!r}. "
+                "That of a basket is None."
+            )
+        return audience.take(rows)

@@ -134,6 +134,12 @@ def folding_in(setup: Setup, names: Sequence[str], data: str, users: int) -> lis
     )
 
 
+def updating(setup: Setup, names: Sequence[str], data: str) -> list[Row]:
+    """Set eight updates in a row beside one new fit, by NDCG@10 or RMSE."""
+    contestants = {name: partial(workflow.update, name, public(data), 8) for name in names}
+    return race(f"The last of eight updates, {data}", contestants, dict, setup)
+
+
 def start_up(setup: Setup) -> list[Row]:
     """Time whole processes: the import, then a default fit from the raw file of ML-100K."""
     imports = "import recsys_accel as ra"

@@ -14,7 +14,7 @@ from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import ProductScorer, Scorer
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class _Given(ra.Recommender):
     """Serves factors that some library trained."""
 

@@ -160,7 +160,7 @@ CHECKS: dict[str, Callable[[Backend, int], float]] = {
     "UserKNN, overlaps": partial(_model, partial(ra.UserKNN, 10**6, feedback="ratings")),
     "BuyAgain": partial(_model, ra.BuyAgain),
     "EASE, serving": partial(_serving, ra.EASE),
-    "ImplicitALS, serving": partial(_serving, partial(ra.ImplicitALS, 16, 3)),
+    "ImplicitALS, serving": partial(_serving, partial(ra.ImplicitALS, 8, 3, 3.0, solver="exact")),
     "Popular": partial(_model, ra.Popular),
     "ImplicitALS, cg": partial(_model, partial(ra.ImplicitALS, epochs=3)),
     "ImplicitALS, exact": partial(_model, partial(ra.ImplicitALS, epochs=3, solver="exact")),

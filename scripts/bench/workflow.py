@@ -1,6 +1,7 @@
 """Laps of the work around a fit: reading, evaluating, tuning and folding in."""
 
 import statistics
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -106,7 +107,7 @@ def _with_ranx(model: Any, test: Any, metrics: list[str]) -> Any:
 
 
 def tune(name: str, ratings: Path, threads: int) -> Lap:
-    """Time a grid of FunkSVD over three folds. Ours also fits the best on all the ratings."""
+    """Time a grid of FunkSVD over three folds. Neither library refits the best."""
     import recsys_accel as ra
 
     data = ra.read(ratings)
@@ -123,8 +124,29 @@ def tune(name: str, ratings: Path, threads: int) -> Lap:
         return Lap(seconds, search.best_score["rmse"])
     model = ra.FunkSVD(threads=threads, progress=False)
     ra.tune(model, {"factors": GRID["factors"], "epochs": [1]}, data.take(np.arange(2000)))
-    seconds, tuning = timed(partial(ra.tune, model, GRID, data, "rmse", 3))
+    seconds, tuning = timed(partial(ra.tune, model, GRID, data, "rmse", 3, refit=False))
     return Lap(seconds, tuning.best_score)
+
+
+def update(name: str, data: Path, weeks: int) -> Lap:
+    """Time the updates that add the latest 40% of a log, and score them beside a new fit."""
+    import recsys_accel as ra
+
+    make = getattr(ra, name)
+    with warnings.catch_warnings(action="ignore"):
+        log = ra.read(data)
+    likes = None if make.feedback == "ratings" else ra.liking_threshold(log)
+    known, test = ra.split.by_user(log if likes is None else log.binarize(likes))
+    times = known.column("times").view(np.int64)
+    week = np.searchsorted(np.quantile(times, np.linspace(0.6, 1, weeks + 1)), times)
+    model = make(progress=False).fit(known.take(week == 0))
+    for number in range(1, weeks + 1):
+        seconds, model = timed(partial(model.update, known.take(week == number)))
+    refit_seconds, refit = timed(partial(make(progress=False).fit, known))
+    updated, refitted = (next(iter(ra.evaluate(one, test).values())) for one in (model, refit))
+    return Lap(
+        seconds, {"updated": updated, "refitted": refitted}, {"refit_seconds": refit_seconds}
+    )
 
 
 def fold_in(name: str, train: Path, saved: Path, job: AlsJob, users: int) -> Lap:

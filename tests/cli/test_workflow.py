@@ -157,3 +157,39 @@ def test_types_of_event_are_remembered(run, write, ask):
 def test_slips(run, logs, command, cause):
     ra.Popular().fit(ra.Interactions.from_frame(logs, user="who")).save("m")
     assert cause in run(*command.split(), status=1).err
+
+
+def test_what_an_update_remembers_and_refuses(run, write, ask):
+    first = write(
+        "user,item,event,date\n1,a,view,25/01/2024\n2,b,view,01/02/2024\n2,a,view,01/02/2024\n",
+        "1.csv",
+    )
+    options = "--model popular --event-weight view=1 --event-weight buy=1 --seen-event buy -o m"
+    run("train", first, *options.split())
+    later = write("user,item,event,date\n2,a,buy,01/02/2024\n2,c,wish,02/02/2024\n", "2.csv")
+    assert "Added 2 events" in run("update", "m", later, "--event-weight", "wish=2", "-o", "m").err
+    assert [row["item"] for row in ask("recommend m --user 2")] == ["b", "c"]
+    assert "Added 0 events" in run("update", "m", write("user,item,event,date\n"), "-o", "m").err
+    assert (
+        "trained with --event-weight view=1"
+        in run("update", "m", later, "--event-weight", "View=2", "-o", "m", status=1).err
+    )
+    write("user,item\n9,a\n", "h.csv")
+    assert len(ask("recommend m --history h.csv --event-column none")) == 2
+
+    ra.load("m").save("m", {})
+    assert (
+        "does not say what the types"
+        in run("update", "m", later, "--time-format=day-first", "-o", "m", status=1).err
+    )
+
+
+def test_a_new_low_rating_withdraws_a_like(run, write, ask):
+    old = "user,item,rating,date\n1,a,5,2024-01-01\n2,b,1,2024-01-01\n2,c,5,2024-01-01\n"
+    run("train", write(old), "--model", "popular", "-o", "m")
+    run("update", "m", both := write(old + "1,a,1,2024-02-01\n"), "-o", "m")
+    assert ra.load("m").predict(2, ["a", "c"]).tolist() == [0, 1]
+    assert ra.read(both).binarize(4).values.tolist() == [0, 0, 1]
+    assert ra.read(both).filter(min_value=4).item_ids.tolist() == ["c"]
+    write("user,item\n9,a\n", "h.csv")
+    assert ask("recommend m --history h.csv -k 1")[0]["item"] == "c"

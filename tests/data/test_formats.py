@@ -178,3 +178,14 @@ def test_movielens_is_checked_and_fetched_once(server, name, tmp_path, monkeypat
     assert requests == [f"/{name}.zip"]
     (tmp_path / "cache" / f"{name}.zip").write_bytes(b"half")
     assert len(ra.datasets.load(name)) == 1
+
+
+def test_a_folder_whose_ids_are_floats_on_one_day(write):
+    write(
+        pd.DataFrame({"user": [1, 2], "item": [10000000001, None]}).to_parquet(), "days/1.parquet"
+    )
+    path = write(
+        pd.DataFrame({"user": [1, 2], "item": ["10000000001", "A"]}).to_parquet(), "days/2.parquet"
+    )
+    with pytest.warns(ra.DataWarning, match="1 of 4"):
+        assert ra.read(path.parent).item_ids.tolist() == ["10000000001", "A"]

@@ -67,6 +67,8 @@ def test_what_cannot_be_scored(model):
         ra.evaluate(model, log_of(("ann", "x")))
     with pytest.raises(ra.DataError, match="Nobody can be scored"):
         ra.evaluate(model, {"user": [], "item": []})
+    with pytest.warns(ra.DataWarning, match="no user and no item"):
+        ra.evaluate(model, log_of((1, 2, 3)))
     log = log_of((1, 1, 1), (2, 2, 2))
     with pytest.raises(ra.SettingError, match=r"only ranks.*feedback='ratings'"):
         ra.evaluate(ra.ItemKNN().fit(log), log, "rmse")

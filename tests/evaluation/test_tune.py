@@ -1,5 +1,8 @@
+import _thread
 import sys
-from dataclasses import replace
+import threading
+import time
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -149,3 +152,31 @@ def test_without_optuna_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(ra.MissingExtraError, match=r"\[tune\]"):
         ra.tune(ra.EASE(), None, DATA, search="optuna")
+
+
+def test_a_failed_refit_loses_no_trial():
+    @dataclass
+    class Small(ra.Recommender):
+        def learn(self, matrix):
+            if matrix.nnz == len(DATA):
+                raise MemoryError("too much")
+            return {}
+
+        def score(self, parameters, matrix):
+            return np.ones((1, matrix.shape[1]))
+
+    tuning = ra.tune(Small(), {"seed": [0, 1]}, DATA)
+    assert (len(tuning), repr(tuning).endswith("MemoryError: too much")) == (2, True)
+    with pytest.raises(MemoryError):
+        tuning.best_model  # noqa: B018
+
+
+def test_an_interrupt_stops_the_fits_on_other_threads(monkeypatch):
+    calls = count_calls(monkeypatch, "rating_epoch")
+    interrupt = threading.Timer(0.3, _thread.interrupt_main)
+    interrupt.start()
+    with pytest.raises(KeyboardInterrupt):
+        ra.tune(ra.FunkSVD(4, 100_000), {"seed": [0, 1]}, DATA, jobs=2)
+    made = len(calls)
+    time.sleep(0.1)
+    assert len(calls) <= made + 2

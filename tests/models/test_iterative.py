@@ -148,3 +148,64 @@ class TestWhatAnUpdateAdds:
     def test_nothing(self):
         model = ra.BPR(4, 2).fit(MATRIX)
         assert_array_equal(all_scores(model.update({"user": [], "item": []})), all_scores(model))
+
+    def test_a_rating_without_a_time_replaces_the_old_one(self):
+        model = (
+            ra.Baseline()
+            .fit(log_of((1, "x", 5, 9000), (1, "y", 3, 9000)))
+            .update(log_of((1, "x", 1)))
+        )
+        assert model.mean_ == 2
+        assert model.update(log_of((1, "x", 4, 9500))).mean_ == 3.5
+
+    def test_filtered_data_counts_once_and_erases_nothing(self, cinema, tmp_path):
+        likes = cinema.filter(min_value=4)
+        ra.BPR(4, 1).fit(likes).save(tmp_path / "model")
+        model = ra.load(tmp_path / "model")
+        again = model.update(likes).update(likes)
+        assert_array_equal(again.item_factors_, model.item_factors_)
+        assert len(again.server_.data) + len(again.server_.data.also_seen) == len(cinema)
+        assert ra.Baseline().fit(cinema).update(likes).mean_ == pytest.approx(cinema.values.mean())
+
+    def test_a_dislike_waits_for_its_item(self, tmp_path):
+        ra.Popular().fit(
+            log_of((1, "x", 5), (1, "bad", 1)).filter(min_value=2).filter(min_value=4)
+        ).save(tmp_path / "model")
+        assert len(ra.load(tmp_path / "model").update(log_of((2, "bad", 5))).recommend(1)) == 0
+
+    def test_a_binarised_log_stays_so(self, tmp_path):
+        days = [
+            (1, "x", 5, 1000),
+            (1, "x", 4, 2000),
+            (1, "y", 2, 2000),
+            (1, "y", 4, 3000),
+            (2, "y", 3, 3000),
+        ]
+        ra.Popular().fit(log_of(*days[:3]).binarize(4)).save(tmp_path / "model")
+        model = ra.load(tmp_path / "model")
+        for new in (
+            log_of(*days[1:]),
+            log_of(*days[1:]).binarize(4),
+            log_of(*days[1:]).binarize(4).to_pandas(),
+        ):
+            assert events_of(model.update(new).server_.data) == events_of(log_of(*days).binarize(4))
+        assert model.update(log_of(days[3])).predict(1, "y") == 1
+        assert model.update({"user": [3], "item": ["x"], "rating": [1]}).predict(1, "x") == 1
+
+
+def test_an_update_and_fold_in_respect_early_stopping(cinema):
+    train, held = ra.split.by_user(cinema)
+    stopped = ra.FunkSVD(16, 200, 0.02, 0.01).fit(train, held, patience=2)
+    short = replace(stopped, epochs=stopped.best_epoch_).fit(train)
+    assert_array_equal(stopped.recommend_for([1, 2]).score, short.recommend_for([1, 2]).score)
+    for new in ra.split.random(held):
+        stopped, short = stopped.update(new), short.update(new)
+        assert_array_equal(stopped.item_factors_, short.item_factors_)
+
+
+@pytest.mark.parametrize("weight", [1, 100])
+def test_a_new_rating_without_a_weight_has_the_mean_one(weight):
+    log = log_of(
+        (1, "x", 5, weight), (2, "x", 5, weight), columns=("user", "item", "value", "w"), weight="w"
+    )
+    assert ra.Baseline().fit(log).update(log_of((3, "x", 2))).mean_ == 4

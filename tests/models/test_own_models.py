@@ -30,7 +30,9 @@ class Walk(ra.Recommender):
 
     def score(self, parameters, matrix):
         matrix.data[:] = 1 / parameters["users"]
-        return (matrix @ parameters["links"]).toarray() / parameters["counts"] ** self.power
+        return (matrix @ parameters["links"].power(1)).toarray() / parameters[
+            "counts"
+        ] ** self.power
 
 
 class TestWalk(RankingModelSuite):
@@ -121,7 +123,7 @@ def test_another_loss_learns_and_serves_without_the_function(tmp_path):
     code += "print(model.recommend(3).item, 'jax' in sys.modules)"
     assert run_python(code) == f"{model.recommend(3).item} False"
 
-    with pytest.raises(ra.SettingError, match=r"<function hinge>.*set_params"):
+    with pytest.raises(ra.SettingError, match=r"function: hinge.*set_params"):
         ra.load(path).update(test)
     again = ra.load(path, "jax").set_params(loss=hinge).update(test)
     assert_allclose(again.item_factors_, model.update(test).item_factors_, atol=1e-5)
@@ -149,3 +151,9 @@ def test_a_model_with_a_loss_clones_and_pickles():
 def test_impossible_losses(settings, cause):
     with pytest.raises(ra.SettingError, match=cause):
         ra.BPR(4, 1, **settings).fit(sparse.csr_array(VALUES))
+
+
+def test_it_is_an_object_like_the_others(tmp_path):
+    assert (repr(Walk(power=1)), len({Walk(), Walk()})) == ("Walk(power=1)", 2)
+    with pytest.raises(ra.SettingError, match="settings or notes: a function"):
+        Walk(power=logistic).fit(MATRIX).save(tmp_path / "model")

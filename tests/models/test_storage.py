@@ -162,7 +162,7 @@ def test_version_2_files_with_event_types_notes_and_a_loss_open(backend):
     assert again.notes_ == {"shop": "north"}
     assert again.recommend(1).item.tolist() == ["jam", "oat"]  # A view does not make it seen.
     assert_allclose(again.predict(1, "tea"), 1 + np.log(7) + 0.001 * 2 / 3, rtol=1e-6)
-    assert own.loss == "<function hinge>"
+    assert own.loss == "function: hinge"
     assert_allclose(own.predict(1, ["jam", "oat"]), [-0.2048, -0.4137], atol=1e-4)
 
 
@@ -172,3 +172,9 @@ def test_notes_last_through_an_update_and_must_be_json(path):
     assert ra.load(path).notes_ == {"owner": "shop"}
     with pytest.raises(ra.SettingError, match="settings or notes: a set"):
         ra.load(path).save(path, {"owners": {1}})
+
+
+def test_a_version_2_file_keeps_its_threshold_and_what_was_filtered_out():
+    model = ra.load(SAVED / "likes-v2.model").update(log_of((3, "jam", 5), (3, "oat", 3)))
+    assert model.predict(1, ["jam", "oat", "tea"]).tolist() == [1, 0, 1]
+    assert model.recommend(1).item.tolist() == ["oat"]

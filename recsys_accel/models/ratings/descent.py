@@ -21,6 +21,7 @@ from recsys_accel.models.ratings.signals import Signals
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 
+_FARTHEST = 10  # Standard deviations. Vectors that fitted a wilder rating would upset all steps.
 _LONGEST_STEP = 0.2  # The rate times a weight or a penalty. A few such steps at once overshoot.
 # Short steps spare a bias with many ratings their noise. One with few needs longer ones.
 _BIAS_GAIN, _BIAS_VISITS = 0.25, 10
@@ -142,7 +143,7 @@ class Descent:
             features[:, column] = firsts[name] + start.terms[name].index
             coefficients[:, column] = start.terms[name].coefficients
         return RatingProblem(
-            ratings.holding(ratings.standardized(ratings.scale)),
+            ratings.holding(ratings.standardized(ratings.scale).clip(-_FARTHEST, _FARTHEST)),
             start.weights.astype(np.float32).clip(max=max(1, _LONGEST_STEP / rate)),
             features,
             coefficients,

@@ -28,7 +28,7 @@ BIAS_UNIT = 1024.0
 """A bias is solved for as one more factor, against this constant. The row's ridge then hardly
 touches it, which leaves its penalty to ``spectrum``."""
 
-_LEAST_PENALTY = 1e-4  # Keeps a row with fewer ratings than factors solvable in float32.
+_LEAST_PENALTY = 1e-4  # Without any, a row with fewer ratings than factors has no solution.
 
 
 class CenteredScorer(ProductScorer):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.merging import with_seen
 from recsys_accel.errors import SettingError
 from recsys_accel.models.base import Recommender
 from recsys_accel.models.ratings.serving import RatingServer
@@ -16,7 +17,7 @@ from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.server import Server
 
 
-@dataclass(eq=False, repr=False)
+@dataclass
 class RatingModel(Recommender):
     """A model whose ``_learn`` and ``_scorer`` get ``Ratings``, while ``feedback`` says so."""
 
@@ -25,7 +26,7 @@ class RatingModel(Recommender):
     def _log_to_keep(self, data: Interactions) -> Interactions:
         if self.feedback != "ratings":
             return super()._log_to_keep(data)
-        return data.including_seen(np.nan)
+        return with_seen(data, np.nan)
 
     def _histories(self, log: Interactions) -> Any:
         return Ratings.of(log) if self.feedback == "ratings" else super()._histories(log)

@@ -121,8 +121,6 @@ class TimeTerms:
                 total += term.effect(self._parameters[f"{name}_biases"])
         return np.asarray(total)
 
-    def change(self, users: Integers, items: Integers, times: Times | None) -> Doubles | float:
+    def change(self, users: Integers, items: Integers, times: Times) -> Doubles:
         """Return how much pairs' ratings at these times exceed those after all training."""
-        if times is None or not self:
-            return 0.0
         return self.effect(users, items, times) - self.effect(users, items, None)

@@ -270,3 +270,14 @@ class TestTime:
     def test_unknown_terms(self, wrong):
         with pytest.raises(ra.SettingError, match="temporal must be one of 'period'"):
             ra.FunkSVD(temporal=wrong).check_settings()
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+def test_a_wild_rating_or_a_heavy_tail_does_not_upset_the_defaults(backend, cinema, implicit):
+    train, model = cinema[0], ra.FunkSVD(32, implicit=implicit, backend=backend)
+    for values in (
+        np.where(np.arange(len(train)) == 7, 999, train.values),
+        np.random.default_rng(0).pareto(1.2, len(train)),
+    ):
+        losses = model.fit(replace(train, values=values)).history_["loss"]
+        assert losses[-1] < losses[0]
