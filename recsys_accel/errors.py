@@ -31,6 +31,10 @@ class MissingExtraError(RecsysError, ImportError):
     """A feature needs a library that only an extra installs."""
 
 
+class NotebookError(RecsysError, RuntimeError):
+    """A cell of a lesson or of the report failed."""
+
+
 class TooLargeError(RecsysError, MemoryError):
     """A job would not fit in memory, and was not started."""
 

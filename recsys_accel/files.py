@@ -46,3 +46,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8, whole or not at all."""
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")

@@ -11,6 +11,7 @@ import numpy as np
 
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.errors import SettingError
+from recsys_accel.evaluation.benchmark import Race
 from recsys_accel.evaluation.compare import Leaderboard, named_models
 from recsys_accel.extras import require
 from recsys_accel.models import Recommender
@@ -89,15 +90,46 @@ def leaderboard(board: Leaderboard, metric: str | None = None, axes: Any = None)
     return axes
 
 
-def speed(seconds: Leaderboard | Mapping[str, float], axes: Any = None) -> Any:
-    """Draw a leaderboard's training times, or any times by name, in their own order."""
+def speed(seconds: Leaderboard | Race | Mapping[str, float], axes: Any = None) -> Any:
+    """Draw the training times of ``compare`` or ``benchmark``, or any times by name, in order."""
     times = seconds.fit_seconds if isinstance(seconds, Leaderboard) else seconds
+    if isinstance(times, Race):
+        return _race(times, axes)
     names = list(times)
     axes = _rows(_axes(axes, 1.2 + 0.35 * len(names)), names)
     bars = axes.barh(range(len(names)), [times[name] for name in names])
     axes.bar_label(bars, fmt="{:.2g} s", padding=3)
     axes.margins(x=0.15)
     axes.set_xlabel("Seconds to train" if isinstance(seconds, Leaderboard) else "Seconds")
+    return axes
+
+
+def _race(race: Race, axes: Any) -> Any:
+    """Group bars by model and size. The scale is logarithmic, since ratios are what matters."""
+    rows = [row for row in race.to_records() if row.get("fit_seconds") is not None]
+    groups = list(dict.fromkeys((row["model"], row["events"]) for row in rows))
+    places = list(dict.fromkeys((row["backend"], row["device"]) for row in rows))
+    axes = _rows(
+        _axes(axes, 1.5 + 0.3 * len(rows)),
+        [f"{model}, {events:,} events" for model, events in groups],
+    )
+    for at, place in enumerate(places):
+        own = [row for row in rows if (row["backend"], row["device"]) == place]
+        heights = [
+            groups.index((row["model"], row["events"])) + 0.8 * (at + 0.5) / len(places) - 0.4
+            for row in own
+        ]
+        bars = axes.barh(
+            heights,
+            [row["fit_seconds"] for row in own],
+            0.8 / len(places),
+            log=True,
+            label=f"{place[0]} ({place[1].upper()})",
+        )
+        axes.bar_label(bars, fmt="{:.2g} s", padding=3, fontsize=8)
+    axes.margins(x=0.2)
+    axes.set_xlabel("Seconds to train, without compiling")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
     return axes
 
 

@@ -58,6 +58,7 @@ cupy = SimpleNamespace(
     ),
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     cuda=SimpleNamespace(
+        get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
         runtime=SimpleNamespace(
             memGetInfo=lambda: (8 * 10**9, 8 * 10**9),
             getDevice=lambda: 0,

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import recsys_accel as ra
-from recsys_accel.cli.models import MODELS
+from recsys_accel.models.names import MODELS
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from recsys_accel.cli.models import MODELS
+from recsys_accel.models.names import MODELS
 from tests.conftest import ROOT, has_gpu
 
 

@@ -104,6 +104,9 @@ class Backend(ABC):
     def to_host(self, array: Array) -> NDArray[Any]:
         """Move an array to NumPy."""
 
+    def synchronize(self, array: Array) -> None:  # noqa: B027 - NumPy's calls return when done.
+        """Wait until an array, on the device or not, has been computed."""
+
     def entries(self, matrix: Array, rows: Integers, columns: Integers) -> NDArray[Any]:
         """Bring some entries of a matrix to the host."""
         return self.to_host(matrix[self.to_device(rows), self.to_device(columns)])

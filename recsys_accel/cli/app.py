@@ -9,12 +9,15 @@ from typing import Any
 import typer
 
 from recsys_accel.cli import (
+    bench,
+    course,
     demo,
     doctor,
     evaluate,
     explain,
     export,
     recommend,
+    report,
     similar,
     train,
     tune,
@@ -41,6 +44,9 @@ for command in (
     explain.explain,
     update.update,
     export.export,
+    report.report,
+    bench.bench,
+    course.course,
     demo.demo,
     doctor.doctor,
 ):
@@ -53,6 +59,7 @@ _FLAGS: dict[str, Any] = {
     r"\b(encoding|decimal)=(?=[ .,])": r"--\1",
     r"\btime_format=(?=[ .,])": "--time-format",
     r"\bfeedback='(\w+)'": r"--set feedback=\1",
+    r"^feedback must": "--feedback, or the setting, must",
     r"\b(event_weight|seen_event|hit_event)s\b": lambda found: "--" + found[1].replace("_", "-"),
     r"\bsearch='(\w+)'": r"--search \1",
     r"filter\(min_item_count=\)": "--min-item-count",

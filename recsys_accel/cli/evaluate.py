@@ -7,13 +7,14 @@ from typer import Exit, Option
 from recsys_accel import plots
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
-from recsys_accel.cli.models import MODELS, Settings, build_models
+from recsys_accel.cli.models import Settings, build_models
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Plot, Results, say
 from recsys_accel.evaluation import Leaderboard, compare
 from recsys_accel.evaluation.folds import describe_failure
 from recsys_accel.metrics.definitions import is_of_ratings
 from recsys_accel.metrics.measure import metrics_for
+from recsys_accel.models.names import MODELS
 
 _COUNTS = {
     "users_without_test_items": "users of the training or the test part with nothing to find"

@@ -75,25 +75,7 @@ class Reading:
             raise SettingError(
                 "min_value concerns rankings. A model of ratings learns from all of them."
             )
-        columns = {
-            role: _column(getattr(self, f"{role}_column"))
-            for role in ("user", "item", "value", "time", "weight", "title", "event")
-        }
-        options: dict[str, Any] = {
-            **columns,
-            "titles": self.titles,
-            "separator": self.separator and self.separator.replace("\\t", "\t"),
-            "header": self.header,
-            "encoding": self.encoding or "utf-8",
-            "decimal": self.decimal,
-            "time_format": self.time_format,
-            "event_weights": dict(map(_event_weight, self.event_weight))
-            if self.event_weight
-            else None,
-            "seen_events": self.seen_event or None,
-            "hit_events": self.hit_event or None,
-        }
-        data = read(path, **options)
+        data = read(path, **self.options())
         used = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
         say(f"Rows: {describe(data)}")
@@ -116,6 +98,32 @@ class Reading:
                 "lower ones count only as seen (--min-value)"
             )
         return data, threshold
+
+    def options(self) -> dict[str, Any]:
+        """Return the arguments of ``read``, as plain values."""
+        columns = {
+            role: _column(getattr(self, f"{role}_column"))
+            for role in ("user", "item", "value", "time", "weight", "title", "event")
+        }
+        options: dict[str, Any] = {
+            **columns,
+            "titles": self.titles and str(self.titles),
+            "separator": self.separator and self.separator.replace("\\t", "\t"),
+            "header": self.header,
+            "encoding": self.encoding or "utf-8",
+            "decimal": self.decimal,
+            "time_format": self.time_format,
+            "event_weights": dict(map(_event_weight, self.event_weight))
+            if self.event_weight
+            else None,
+            "seen_events": self.seen_event or None,
+            "hit_events": self.hit_event or None,
+        }
+        return {name: one for name, one in options.items() if one is not None}
+
+    def least_like(self) -> Any:
+        """Return a number, ``None``, or ``"auto"`` if the data is to decide."""
+        return "auto" if self.min_value is None else _number(self.min_value)
 
     def as_notes(self, data: Interactions, threshold: float | None) -> dict[str, Any]:
         """Return notes for a model file, so that later logs are read as this one was."""

@@ -141,14 +141,21 @@ def _convert(raw: RawLog, how: Conversion) -> Interactions:
     )
     if typed:
         values = typed.pop("values") * (1 if values is None else values)
+
+    def kept(column: Any) -> Any:
+        """Return the complete rows. A frame's memory is the caller's, who may change it."""
+        if column is None:
+            return None
+        return column.copy() if isinstance(rows, slice) and not raw.from_text else column[rows]
+
     return Interactions(
         users,
         items,
         user_codes,
         item_codes,
-        values=None if values is None else values[rows],
-        weights=numbers["weight"][rows] if "weight" in roles else None,
-        times=read["time"][rows] if "time" in roles else None,
+        values=kept(values),
+        weights=kept(numbers.get("weight")),
+        times=kept(read.get("time")),
         titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in roles
         else None,

@@ -38,10 +38,10 @@ def is_text(column: pa.Array) -> bool:
 
 
 def to_numpy(column: pa.Array, null: Any) -> NDArray[Any]:
-    """Copy a numeric column, with ``null`` in its empty cells."""
-    present = np.from_dlpack(column.drop_null())
+    """Return a numeric column, with ``null`` in its empty cells. It may share their memory."""
     if not column.null_count:
-        return present.copy()
+        return np.from_dlpack(column)
+    present = np.from_dlpack(column.drop_null())
     numbers = np.full(len(column), null, dtype=present.dtype)
     numbers[np.from_dlpack(column.is_valid().cast(pa.uint8())).view(bool)] = present
     return numbers

@@ -6,7 +6,7 @@ from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data import movielens
 from recsys_accel.data.cinema import Cinema
 from recsys_accel.data.ids import IdIndex
-from recsys_accel.data.interactions import MOST_IDS, Interactions
+from recsys_accel.data.interactions import MOST_IDS, Interactions, Source
 
 __all__ = ["generate", "load"]
 
@@ -47,4 +47,7 @@ def generate(
         values=events.stars,
         times=events.times,
         titles=cinema.titles(),
+        source=Source(
+            {role: role for role in ("user", "item", "value", "time")}, 0, has_ratings=True
+        ),
     )

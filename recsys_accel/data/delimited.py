@@ -22,6 +22,7 @@ _QUOTING = (",", ";")
 """Separators whose files quote their cells. In others, a quote is text unless the rows need it."""
 
 _NOT_DELIMITED = re.compile(r"\.(xlsx?|ods|zip|jsonl?|ndjson|parquet|pq)(\.gz)?$", re.IGNORECASE)
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 200
 
@@ -78,7 +79,11 @@ class TextFile:
                 f"Cannot read {path}: {other[0]} is not supported here. Save it as CSV."
             )
         try:
-            with pa.input_stream(path) as stream:
+            # Mapping a plain file spares a copy of it.
+            with (
+                pa.memory_map(str(path)) as file,
+                pa.input_stream(file, _CODECS.get(path.suffix.lower())) as stream,
+            ):
                 raw = stream.read_buffer()
             if codecs.lookup(encoding).name != "utf-8" or not _is_utf8(raw):
                 raw = pa.py_buffer(str(raw, encoding).encode())

@@ -10,7 +10,7 @@ from scipy import stats
 
 import recsys_accel as ra
 from recsys_accel.backends.numpy.backend import NumpyBackend
-from recsys_accel.cli.models import MODELS
+from recsys_accel.models.names import MODELS
 
 DATA = ra.datasets.generate(300, 200, 9000)
 

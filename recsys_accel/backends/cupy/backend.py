@@ -56,6 +56,9 @@ class CupyBackend(ArrayBackend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return self.xp.asnumpy(array)  # type: ignore[no-any-return]
 
+    def synchronize(self, array: Array) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
     def product(self, left: Array, right: Array) -> Array:
         return left @ right
 

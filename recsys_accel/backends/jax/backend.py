@@ -81,6 +81,9 @@ class JaxBackend(ArrayBackend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.array(array.block_until_ready())  # A copy: the buffer may be donated later.
 
+    def synchronize(self, array: Array) -> None:
+        jax.block_until_ready(array)  # type: ignore[no-untyped-call]
+
     def entries(self, matrix: Array, rows: Integers, columns: Integers) -> NDArray[Any]:
         length = _round_up(len(rows), 4)
         return super().entries(matrix, _pad(rows, length), _pad(columns, length))[: len(rows)]
