@@ -62,6 +62,14 @@ def _own_kernel() -> Iterator[Path]:
             os.environ.update({} if before is None else {"JUPYTER_PATH": before})
 
 
+def _private_sockets(folder: Path) -> Any:
+    """Talk to a kernel through files that only this user can open, where the system has them."""
+    sockets = {"transport": "ipc", "ip": str(folder / "kernel")} if os.name == "posix" else {}
+    return require("traitlets.config", "Running a notebook", "notebooks").Config(
+        KernelManager=sockets
+    )
+
+
 def open_lab(folder: Path) -> int:
     """Run JupyterLab with the first lesson open, until it is stopped. Return its exit status."""
     require("jupyterlab", "Opening the course", "notebooks")
@@ -102,16 +110,17 @@ def execute(
                 progress_bar=False,
                 execution_timeout=timeout,
                 request_save_on_cell_execute=False,
+                shutdown_kernel="immediate",
+                config=_private_sockets(scratch),
             )
             if not figures.exists():  # To Papermill, `sys.exit(0)` is a success.
                 raise RuntimeError("It stopped before its last cell.")
         except (papermill.PapermillExecutionError, RuntimeError, TimeoutError) as error:
             with replacing(kept) as draft:
                 shutil.copyfile(done if done.exists() else source, draft)
+            failed: Any = error
             in_cell = isinstance(error, papermill.PapermillExecutionError)
-            cause = (
-                "{0.ename}: {0.evalue}".format(error) if in_cell else str(error).partition("\n")[0]
-            )
+            cause = f"{failed.ename}: {failed.evalue}" if in_cell else str(error).partition("\n")[0]
             raise NotebookError(
                 f"{path.name} failed. {cause} The notebook so far is in {kept}"
             ) from None

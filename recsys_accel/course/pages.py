@@ -16,6 +16,9 @@ _TEMPLATE = """{% extends "classic/base.html.j2" %}
 {% endblock any_cell %}"""
 
 _CODE_OR_FORMULA = re.compile(r"(`+).*?\1|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
+_BAR = re.compile(r"<mo[^>]*>(&#x02016;|&#x0007C;)</mo>")
+"""Unlike LaTeX, a browser would stretch a norm's bars to the height of the whole formula."""
+
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -44,9 +47,8 @@ def page_of(
         """Browsers draw MathML themselves. nbconvert would leave formulas to a script."""
         if found[1]:
             return found[0]
-        formulas.append(
-            to_mathml.convert(found[2] or found[3], display="block" if found[2] else "inline")
-        )
+        drawn = to_mathml.convert(found[2] or found[3], display="block" if found[2] else "inline")
+        formulas.append(_BAR.sub(r'<mo stretchy="false" lspace="0" rspace="0">\1</mo>', drawn))
         return f"\ue000{len(formulas) - 1}\ue001"
 
     notebook.cells = [

@@ -115,6 +115,7 @@ def _run_all(
     likes: Any,
 ) -> list[dict[str, Any]]:
     fold, rows = Fold(*parts, Rules(), likes), []
+    get_backend(*place)  # Importing the library is no part of the first model's time.
     for name, model in models.items():
         row = {"events": len(parts[0]), "model": name, "backend": place[0], "device": place[1]}
         # JAX's own threads are not ours to limit.
