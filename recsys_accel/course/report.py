@@ -126,7 +126,7 @@ def results(board: Leaderboard, baseline: str) -> list[dict[str, Any]]:
 
 
 def standings(board: Leaderboard, baseline: str) -> Rows:
-    """Lay ``results`` out for people."""
+    """Lay the first metric of ``results`` out for people."""
     rows, first = [], board.metrics[0]
     for result in results(board, baseline):
         row = {"model": result["model"], first: result["metrics"][first]}
@@ -136,7 +136,7 @@ def standings(board: Leaderboard, baseline: str) -> Rows:
             row[f"minus {baseline}"] = "{:+.4f} ({:+.4f} to {:+.4f})".format(*result["vs_baseline"])
         elif result["vs_baseline"]:
             row[f"minus {baseline}"] = None
-        rows.append(row | result["metrics"])
+        rows.append(row)
     return Rows(rows)
 
 

@@ -22,7 +22,7 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "date.converter": "concise",
-    "axes.formatter.min_exponent": 4,
+    "axes.formatter.min_exponent": 7,
 }
 
 
