@@ -1,9 +1,10 @@
 """``recsys-accel bench``."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from recsys_accel import plots
 from recsys_accel.cli.inputs import Reading
@@ -48,6 +49,10 @@ def bench(
     """
     if file and size:
         raise SettingError("Give either FILE or --size.")
+    if not file and (
+        given := [name for name, one in asdict(reading).items() if one not in (None, [])]
+    ):
+        raise SettingError(f"--{given[0].replace('_', '-')} goes with a FILE.")
     names = model or ["als", "bpr", "ease", *([] if file else ["funk-svd"])]
     models = build_models(names, parse_settings(settings), {"threads": threads}, "implicit")
     results.check(file, reading.titles)
@@ -66,3 +71,6 @@ def bench(
     missing = [{"backend": name, "device": device} for name, device in race.missing]
     results.deliver(race, lambda: {"results": race.to_records(), "missing": missing})
     plot.draw(lambda axes: plots.speed(race, axes), height=1.5 + 0.3 * len(race))
+    timed = {row["model"] for row in race.to_records() if not row.get("error")}
+    if not timed or any(name.lower() in models.keys() - timed for name in model or []):
+        raise Exit(1)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from recsys_accel.cli.inputs import check_inputs
 from recsys_accel.cli.output import say
 from recsys_accel.course import notebooks, pages
 from recsys_accel.errors import NotebookError, SettingError
@@ -46,6 +47,10 @@ def course(
             f"--{next(iter(parameters), 'lesson')} goes with --html. In JupyterLab, "
             "edit a lesson's first cell."
         )
+    for name in ("dataset", "size") if file else ("titles", "encoding"):
+        if name in parameters:
+            raise SettingError(f"--{name} {'does not go' if file else 'goes'} with --file.")
+    check_inputs(file, titles)
     names = [path.name for path in notebooks.lessons()]
     if any(number not in range(len(names)) for number in lesson or []):
         raise SettingError(f"The lessons are 0 to {len(names) - 1}.")
@@ -73,22 +78,19 @@ def _publish(lessons: list[Path], folder: Path, parameters: dict[str, Any], time
             )
         except NotebookError as error:
             say(f"Error: {error}")
-    order = [None, *done, None]
-    for at, (name, (notebook, figures)) in enumerate(done.items()):
-        links = {"← Previous": order[at], "All lessons": "index.html", "Next →": order[at + 2]}
-        write_text(
-            folder / name,
-            pages.page_of(
-                notebook,
-                figures,
-                code=True,
-                links={label: one for label, one in links.items() if one},
-            ),
-        )
+    shipped = {f"{path.stem}.html": path for path in notebooks.lessons()}
+    titles = {
+        name: pages.title_of(done[name][0] if name in done else notebooks.read(path))
+        for name, path in shipped.items()
+        if name in done or (folder / name).exists()  # An earlier run may have made it.
+    }
+    order = [None, *titles, None]
+    for name, (notebook, figures) in done.items():
+        at = order.index(name)
+        menu = {"← Previous": order[at - 1], "All lessons": "index.html", "Next →": order[at + 1]}
+        links = {label: one for label, one in menu.items() if one}
+        write_text(folder / name, pages.page_of(notebook, figures, code=True, links=links))
     if done:
-        write_text(
-            folder / "index.html",
-            pages.index_of({name: pages.title_of(one[0]) for name, one in done.items()}),
-        )
+        write_text(folder / "index.html", pages.index_of(titles))
         say(f"Wrote {folder / 'index.html'}")
     return len(done) == len(lessons)

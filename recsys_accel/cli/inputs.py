@@ -69,12 +69,16 @@ class Reading:
         str | None, Option(help="day-first, month-first, or such as '%d/%m/%Y %H:%M'.")
     ] = None
 
-    def read(self, path: Path, *, needs_likes: bool) -> tuple[Interactions, float | None]:
-        """Return the log and, if needed, the least value that is a like. Report both."""
+    def check(self, *, needs_likes: bool) -> None:
+        """Refuse a threshold that would have no effect."""
         if not needs_likes and (self.min_value or "none").lower() != "none":
             raise SettingError(
                 "min_value concerns rankings. A model of ratings learns from all of them."
             )
+
+    def read(self, path: Path, *, needs_likes: bool) -> tuple[Interactions, float | None]:
+        """Return the log and, if needed, the least value that is a like. Report both."""
+        self.check(needs_likes=needs_likes)
         data = read(path, **self.options())
         used = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
@@ -163,6 +167,13 @@ class Reading:
 
     def _threshold(self, data: Interactions) -> float | None:
         return liking_threshold(data) if self.min_value is None else _number(self.min_value)
+
+
+def check_inputs(*paths: Path | None) -> None:
+    """Refuse a missing file before a notebook is started for it."""
+    for path in paths:
+        if path is not None and not path.expanduser().exists():
+            raise FileNotFoundError(f"No such file or folder: {path}")
 
 
 def _number(text: str) -> float | None:

@@ -5,18 +5,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from recsys_accel.checks import check_choice
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
-from recsys_accel.cli.inputs import Counts, LogFile, Reading
+from recsys_accel.cli.inputs import Counts, LogFile, Reading, check_inputs
 from recsys_accel.cli.models import Settings, parse_settings
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import check_output, say
 from recsys_accel.course import notebooks, pages
 from recsys_accel.course.report import models_of
+from recsys_accel.errors import SettingError
 from recsys_accel.extras import require
 from recsys_accel.files import write_text
+from recsys_accel.metrics.definitions import is_of_ratings
 from recsys_accel.metrics.measure import metrics_for
 from recsys_accel.models.names import MODELS
 
@@ -29,7 +31,7 @@ def report(
     counts: Counts,
     machine: Machine,
     output: Annotated[
-        Path, Option("--output", "-o", help="The page. Its figures go beside it, as .json.")
+        Path, Option("--output", "-o", help="The page. Its figures go beside it, as .figures.json.")
     ] = Path("report.html"),
     feedback: Annotated[
         str, Option(help="implicit judges lists; ratings judges predicted ratings.")
@@ -51,19 +53,20 @@ def report(
     """
     names, chosen = model or ["all"], parse_settings(settings)
     models_of(names, chosen, asdict(machine), feedback)
-    metrics_for(feedback, metric or None)
+    if feedback != "ratings" and (errors := list(filter(is_of_ratings, metric or []))):
+        raise SettingError(f"{errors[0]} measures predicted ratings. Add --feedback ratings.")
+    reading.check(needs_likes=not all(map(is_of_ratings, metrics_for(feedback, metric or None))))
     holding_out.check(folds=False)
     check_choice("The ending of --output", output.suffix.lower(), [".html", ".htm"])
-    beside, kept = output.with_suffix(".json"), output.with_suffix(".failed.ipynb")
+    beside, kept = output.with_suffix(".figures.json"), output.with_suffix(".failed.ipynb")
     for path in (output, beside, kept):
         check_output(path, file, reading.titles)
-    if not (file := file.expanduser()).exists():
-        raise FileNotFoundError(f"No such file or folder: {file}")
+    check_inputs(file, reading.titles)
     for module in ("nbconvert", "latex2mathml", "matplotlib"):
         require(module, "A report", "notebooks")
 
     parameters = {
-        "file": str(file),
+        "file": str(file.expanduser()),
         "reading": reading.options(),
         "feedback": feedback,
         "min_value": reading.least_like(),
@@ -79,6 +82,8 @@ def report(
         f"Rows: {data['events']:,} ({data['users']:,} users, {data['items']:,} items), "
         f"{data['rows_left_out']:,} left out"
     )
+    if unused := data.get("unused_column_of_event_types"):
+        say(f"Note: the column {unused!r} is not used, so all events count alike (--event-weight)")
     if figures["min_value"] is not None:
         say(f"Likes: values of {figures['min_value']:g} and up (--min-value)")
     say(f"Split: {holding_out.split}. Best: {best}, on {figures['costs'][best]['ran on']}")
@@ -89,3 +94,5 @@ def report(
     say(f"Wrote {output} and {beside}")
     if as_json:
         print(text)
+    if any(name.lower() in figures["skipped"] for name in names):
+        raise Exit(1)

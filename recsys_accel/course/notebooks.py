@@ -28,8 +28,15 @@ def lessons() -> list[Path]:
     return sorted(FOLDER.glob("[0-9][0-9]-*.ipynb"))
 
 
+def read(path: Path) -> Any:
+    """Return a notebook's cells and metadata."""
+    return require("nbformat", "Reading a notebook", "notebooks").read(path, 4)
+
+
 def copy_lessons(folder: Path) -> tuple[list[Path], list[Path]]:
     """Copy the lessons that are not there. Return those, and the ones there that differ."""
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file. Give a folder for the lessons.")
     folder.mkdir(parents=True, exist_ok=True)
     copied, changed = [], []
     for lesson in lessons():

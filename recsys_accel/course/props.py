@@ -25,7 +25,7 @@ _REQUESTS = 30
 def generate(size: int) -> Interactions:
     """Generate this many ratings of the cinema. The catalogue grows more slowly than the users."""
     check_integer("size", size, least=2000)
-    items = min(size // 83 + 100, round(4.2 * size**0.5))
+    items = max(140, min(size // 83 + 100, round(4.2 * size**0.5)))
     return datasets.generate(users=size // 66, items=items, interactions=size)
 
 

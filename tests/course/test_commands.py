@@ -3,7 +3,7 @@ import json
 import nbformat
 import pytest
 
-from recsys_accel.course import notebooks
+from recsys_accel.course import generate, notebooks
 
 
 def test_copying_keeps_a_reader_s_edits(run, tmp_path):
@@ -42,6 +42,41 @@ def test_pages_are_linked_and_a_failed_lesson_loses_no_other(run, tmp_path):
     assert f'href="{last}">Next' in made[first]
     assert f'href="{first}">← Previous' in made[last]
     assert made[first].count("<msub>") == 2  # Markdown did not take the formula for emphasis.
+
+    run("course", tmp_path, "--html", "--lesson", 2)
+    assert (tmp_path / "html" / last).read_text("utf-8").count(f'href="{first}"') == 2
+    assert f'href="{first}"' in (tmp_path / "html/index.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("report log.csv --feedback ratings --min-value 3", "--min-value concerns rankings"),
+        ("report log.csv --metric rmse", "Add --feedback ratings"),
+        ("report log.csv --titles none.csv", "No such file or folder: none.csv"),
+        ("bench --user-column who", "--user-column goes with a FILE"),
+        ("course here --html --titles log.csv", "--titles goes with --file"),
+        ("course here --html --file log.csv --size 5000", "--size does not go with --file"),
+        ("course here --html --file none.csv", "No such file or folder: none.csv"),
+        ("course log.csv", "log.csv is a file"),
+    ],
+)
+def test_refusals_come_before_any_work(run, write, tmp_path, monkeypatch, command, message):
+    monkeypatch.chdir(tmp_path)
+    log = write("user,item,rating\n1,2,3\n")
+    assert message in run(*command.split(), status=1).err
+    assert list(tmp_path.iterdir()) == [log]
+
+
+@pytest.mark.parametrize("size", [2000, 2045, 2950, 3400])
+def test_the_smallest_sizes(size):
+    assert len(generate(size)) == size
+
+
+def test_bench_fails_if_its_model_does(run, write):
+    log = write("user,item\n" + "".join(f"{n % 7},{n % 11}\n" for n in range(60)))
+    printed = run("bench", log, "--model", "funk-svd", "--backend", "numpy", "--json", status=1)
+    assert "ratings" in json.loads(printed.out)["results"][0]["error"]
 
 
 def test_bench(run, tmp_path):

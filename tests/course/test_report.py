@@ -25,10 +25,11 @@ def test_a_report_on_rankings_keeps_text_as_text(run, log, tmp_path):
     (tmp_path / "log.csv").rename(tmp_path / name)
     titles = log[["item"]].drop_duplicates().assign(title=MARKUP)
     titles.to_csv("titles.csv", index=False)
+    (tmp_path / "report.json").write_text("mine", "utf-8")
     run("report", name, "--titles", "titles.csv")
 
     page = (tmp_path / "report.html").read_text("utf-8")
-    figures = json.loads((tmp_path / "report.json").read_bytes())
+    figures = json.loads((tmp_path / "report.figures.json").read_bytes())
     (inner,) = re.findall(r"<script[^>]*>(.*?)</script>", page, re.DOTALL)
     assert json.loads(inner) == figures
     assert escape(MARKUP, quote=False) in page
@@ -36,6 +37,7 @@ def test_a_report_on_rankings_keeps_text_as_text(run, log, tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
     assert "output_stderr" not in page
 
+    assert (tmp_path / "report.json").read_text("utf-8") == "mine"
     assert figures["file"] == name
     assert figures["data"]["events"] == len(log)
     assert figures["data"]["likes"] == (log["rating"] >= 4).sum()
@@ -51,7 +53,7 @@ def test_a_report_on_rankings_keeps_text_as_text(run, log, tmp_path):
 def test_a_report_on_ratings_skips_what_cannot_fit(run, log, tmp_path):
     log.drop(columns="time").to_csv("log.csv", index=False)
     models = ["--model", "funk-svd", "--model", "explicit-als", "--set", "temporal=true"]
-    printed = run("report", "log.csv", "--feedback", "ratings", *models, "--json")
+    printed = run("report", "log.csv", "--feedback", "ratings", *models, "--json", status=1)
     figures = json.loads(printed.out)
     rmse = {row["model"]: row["metrics"]["rmse"] for row in figures["results"]}
     assert rmse == pytest.approx({"explicit-als": 0.717, "baseline": 0.808}, abs=0.01)
