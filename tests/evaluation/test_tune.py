@@ -1,4 +1,5 @@
 import _thread
+import signal
 import sys
 import threading
 import time
@@ -171,7 +172,11 @@ def test_a_failed_refit_loses_no_trial():
         tuning.best_model  # noqa: B018
 
 
-def test_an_interrupt_stops_the_fits_on_other_threads(monkeypatch):
+def test_an_interrupt_stops_the_fits_on_other_threads(monkeypatch, request):
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # A background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     calls = count_calls(monkeypatch, "rating_epoch")
     interrupt = threading.Timer(0.3, _thread.interrupt_main)
     interrupt.start()
