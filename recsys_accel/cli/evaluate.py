@@ -11,9 +11,9 @@ from recsys_accel.cli.models import Settings, build_models
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Plot, Results, say
 from recsys_accel.evaluation import Leaderboard, compare
+from recsys_accel.evaluation.compare import metrics_for_all
 from recsys_accel.evaluation.folds import describe_failure
 from recsys_accel.metrics.definitions import is_of_ratings
-from recsys_accel.metrics.measure import metrics_for
 from recsys_accel.models.names import MODELS
 
 _COUNTS = {
@@ -46,8 +46,7 @@ def evaluate(
     rating = any(map(is_of_ratings, metric or []))
     names = model or (["funk-svd", "baseline"] if rating else ["als", "popular"])
     models = build_models(names, settings, machine, "ratings" if rating else "implicit")
-    only_ratings = all(one.feedback == "ratings" for one in models.values())
-    metrics = metrics_for("ratings" if only_ratings else "implicit", metric or None)
+    metrics = metrics_for_all(models.values(), metric or None)
     holding_out.check(folds=False)
     results.check(file, reading.titles)
     plot.check(file)
@@ -121,9 +120,7 @@ def _describe(board: Leaderboard, name: str) -> dict[str, Any]:
     return {
         "model": name,
         "metrics": scores,
-        "intervals": {
-            metric: scores.interval(metric) for metric in scores.per_user if len(scores.users) > 1
-        },
+        "intervals": scores.intervals(),
         **{key: row[key] for key in row if key.startswith("vs_best")},
         "counts": scores.counts,
         "fit_seconds": board.fit_seconds[name],

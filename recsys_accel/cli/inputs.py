@@ -84,10 +84,7 @@ class Reading:
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
         say(f"Rows: {describe(data)}")
         if data.source and data.source.ignored_events and self.event_column is None:
-            say(
-                f"Note: the column {data.source.ignored_events!r} is not used, "
-                "so all events count alike (--event-weight)"
-            )
+            note_unused_events(data.source.ignored_events)
         if (
             needs_likes
             and data.values is not None
@@ -167,6 +164,11 @@ class Reading:
 
     def _threshold(self, data: Interactions) -> float | None:
         return liking_threshold(data) if self.min_value is None else _number(self.min_value)
+
+
+def note_unused_events(column: object) -> None:
+    """Say that a column of event types has no weights."""
+    say(f"Note: the column {column!r} is not used, so all events count alike (--event-weight)")
 
 
 def check_inputs(*paths: Path | None) -> None:

@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from recsys_accel.checks import check_choice
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
-from recsys_accel.cli.inputs import Counts, LogFile, Reading, check_inputs
+from recsys_accel.cli.inputs import Counts, LogFile, Reading, check_inputs, note_unused_events
 from recsys_accel.cli.models import Settings, parse_settings
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import check_output, say
@@ -83,7 +83,7 @@ def report(
         f"{data['rows_left_out']:,} left out"
     )
     if unused := data.get("unused_column_of_event_types"):
-        say(f"Note: the column {unused!r} is not used, so all events count alike (--event-weight)")
+        note_unused_events(unused)
     if figures["min_value"] is not None:
         say(f"Likes: values of {figures['min_value']:g} and up (--min-value)")
     say(f"Split: {holding_out.split}. Best: {best}, on {figures['costs'][best]['ran on']}")

@@ -109,9 +109,7 @@ def results(board: Leaderboard, baseline: str) -> list[dict[str, Any]]:
     """Return each model's metrics, their intervals, and its paired difference from the baseline."""
     found = []
     for name, scores in board.evaluations.items():
-        intervals = {
-            metric: scores.interval(metric) for metric in scores.per_user if len(scores.users) > 1
-        }
+        intervals = scores.intervals()
         paired = board.metrics[0] in intervals and baseline in board.models
         difference = board.difference(name, baseline) if paired else None
         found.append(

@@ -111,8 +111,7 @@ def compare(
     'EASE'
     """
     named, fold = named_models(models), Fold(train, test, Rules.of(options), likes)
-    only_ratings = all(model.feedback == "ratings" for model in named.values())
-    metrics = metrics_for("ratings" if only_ratings else "implicit", metrics)
+    metrics = metrics_for_all(named.values(), metrics)
     repeats_count = not fold.rules.exclude_seen and not any(map(is_of_ratings, metrics))
     if repeats_count and not any(isinstance(one, BuyAgain) for one in named.values()):
         named.setdefault("BuyAgain", BuyAgain())
@@ -128,6 +127,12 @@ def compare(
     if not results:
         raise next(iter(failures.values()))
     return Leaderboard(metrics, results, failures)
+
+
+def metrics_for_all(models: Iterable[Recommender], names: Names) -> list[str]:
+    """Return the names, or the usual ones, if they can measure every one of these models."""
+    only_ratings = all(model.feedback == "ratings" for model in models)
+    return metrics_for("ratings" if only_ratings else "implicit", names)
 
 
 def named_models(models: Any) -> dict[str, Recommender]:

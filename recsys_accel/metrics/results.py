@@ -88,6 +88,10 @@ class Evaluation(dict[str, float]):
         margin = _margin(one.influence(), level)
         return max(self[metric] - margin, 0.0), min(self[metric] + margin, one.most)
 
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """Return the 95% interval of each metric that has one. A single user gives none."""
+        return {name: self.interval(name) for name in self.per_user} if len(self.users) > 1 else {}
+
     def difference(
         self, other: "Evaluation", metric: str, level: float = 0.95
     ) -> tuple[float, float, float]:
