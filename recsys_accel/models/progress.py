@@ -40,10 +40,16 @@ class EpochLog:
         self._started = time.perf_counter()
 
 
+def _in_notebook() -> bool:
+    """Whether a kernel runs this code. A program may import Jupyter's modules without one."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 @contextmanager
 def _bar(name: str, total: int | None, unit: str, progress: bool | None) -> Iterator[Any]:
     """Yield a bar or ``None``. By default it shows after a second, in a terminal or a notebook."""
-    in_notebook = "ipykernel" in sys.modules
+    in_notebook = _in_notebook()
     stream = sys.stdout if in_notebook else sys.stderr  # Notebooks paint standard error red.
     watched = in_notebook or (stream is not None and stream.isatty())
     if not (progress or (progress is None and watched)):

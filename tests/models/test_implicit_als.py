@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -137,7 +135,9 @@ def test_balancing_keeps_the_scores_and_minimises_the_penalty():
 
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (None, False), (False, False)])
-def test_progress_stays_out_of_logs_unless_asked(capsys, monkeypatch, progress, shown):
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+def test_progress_stays_out_of_logs_unless_asked(capsys, progress, shown):
+    import ipykernel  # noqa: F401 - As running a report does. That makes no notebook of this.
+
     ra.ImplicitALS(4, 3, progress=progress).fit(MATRIX)
-    assert ("3/3" in capsys.readouterr().err) == shown
+    printed = capsys.readouterr()
+    assert (printed.out, "3/3" in printed.err) == ("", shown)
