@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from recsys_accel.cli import (
+from recsys_accel.cli.commands import (
     bench,
     course,
     demo,

@@ -119,7 +119,7 @@ def _write(table: Table, draft: Path, ending: str, as_json: Callable[[], str]) -
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    from recsys_accel.data.cells import to_arrow
+    from recsys_accel.data.reading.cells import to_arrow
 
     columns = {name: to_arrow(one) for name, one in table.columns(titles=True).items()}
     if ending == ".parquet":

@@ -87,8 +87,8 @@ class Stock:
 def _read_filter(path: Path | None, items: IdIndex, reading: Reading) -> ItemFilter:
     if path is None:
         return None
-    from recsys_accel.data.catalogues import read_item_list
-    from recsys_accel.data.sources import NoRowsError
+    from recsys_accel.data.reading.catalogues import read_item_list
+    from recsys_accel.data.reading.sources import NoRowsError
 
     ids = read_item_list(path.expanduser(), reading.encoding or "utf-8")
     if ids is None:

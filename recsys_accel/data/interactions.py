@@ -101,9 +101,9 @@ class Interactions:
         hit_events: str | Collection[Any] | None = None,
     ) -> "Interactions":
         """Take a pandas, Polars or Arrow frame, or a dict of columns, with ``read``'s options."""
-        from recsys_accel.data.assembly import Conversion
-        from recsys_accel.data.events import EventTypes
-        from recsys_accel.data.frames import from_frame
+        from recsys_accel.data.reading.assembly import Conversion
+        from recsys_accel.data.reading.events import EventTypes
+        from recsys_accel.data.reading.frames import from_frame
 
         types = EventTypes(event_weights, seen_events, hit_events)
         named = {

@@ -14,7 +14,7 @@ from recsys_accel.metrics.measure import Names, measure
 from recsys_accel.metrics.results import Evaluation
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import Recommender
-from recsys_accel.models.training import Prepared
+from recsys_accel.models.core.training import Prepared
 
 SPLITS: dict[str, Callable[[Interactions, float, int], tuple[Interactions, ...]]] = {
     "user": splits.by_user,

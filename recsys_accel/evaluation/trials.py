@@ -14,7 +14,7 @@ from recsys_accel.errors import RecsysError
 from recsys_accel.evaluation.folds import Fold, describe_failure, released
 from recsys_accel.evaluation.spaces import Settings
 from recsys_accel.models import Recommender
-from recsys_accel.models.iterative import Iterative
+from recsys_accel.models.core.iterative import Iterative
 from recsys_accel.serving.histories import Histories
 
 

@@ -15,8 +15,8 @@ from recsys_accel.metrics.definitions import sign_of
 from recsys_accel.metrics.measure import one_metric
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import Recommender
-from recsys_accel.models.iterative import Iterative
-from recsys_accel.models.progress import counting
+from recsys_accel.models.core.iterative import Iterative
+from recsys_accel.models.core.progress import counting
 from recsys_accel.tables import Rows
 
 if TYPE_CHECKING:

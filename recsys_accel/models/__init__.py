@@ -1,9 +1,9 @@
 """The recommenders, one a file, on a base that serves, folds in and saves."""
 
-from recsys_accel.models.base import Recommender, load
 from recsys_accel.models.baseline import Baseline
 from recsys_accel.models.bpr import BPR
 from recsys_accel.models.buy_again import BuyAgain
+from recsys_accel.models.core.base import Recommender, load
 from recsys_accel.models.ease import EASE
 from recsys_accel.models.explicit_als import ExplicitALS
 from recsys_accel.models.funk_svd import FunkSVD

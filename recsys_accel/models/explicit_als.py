@@ -13,9 +13,16 @@ from recsys_accel.backends.problems import Array, Integers, Observed, RowProblem
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
-from recsys_accel.models.bases import Square, diagonalizing
-from recsys_accel.models.factor_model import MOST_FACTORS, FactorModel, host_factors, random_vectors
-from recsys_accel.models.iterative import Epoch, Iterative
+from recsys_accel.models.core.iterative import Epoch, Iterative
+from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.core.training import Start
+from recsys_accel.models.factors.bases import Square, diagonalizing
+from recsys_accel.models.factors.model import (
+    MOST_FACTORS,
+    FactorModel,
+    host_factors,
+    random_vectors,
+)
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.factors import (
     BIAS_UNIT,
@@ -25,8 +32,6 @@ from recsys_accel.models.ratings.factors import (
     penalty_spectrum,
 )
 from recsys_accel.models.ratings.model import RatingModel
-from recsys_accel.models.storage import Parameters
-from recsys_accel.models.training import Start
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 

@@ -11,15 +11,15 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.models.factor_model import FactorModel, random_vectors
-from recsys_accel.models.iterative import Epoch, Iterative, rates
+from recsys_accel.models.core.iterative import Epoch, Iterative, rates
+from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.core.training import Start
+from recsys_accel.models.factors.model import FactorModel, random_vectors
 from recsys_accel.models.ratings import time_terms
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.descent import Descent, Penalties
 from recsys_accel.models.ratings.factors import RidgeUsers, carry_over, natural_penalty
 from recsys_accel.models.ratings.model import RatingModel
-from recsys_accel.models.storage import Parameters
-from recsys_accel.models.training import Start
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 

@@ -13,17 +13,17 @@ from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
-from recsys_accel.models.bases import Basis, Square, diagonalizing
-from recsys_accel.models.factor_model import (
+from recsys_accel.models.core.iterative import Epoch, Iterative
+from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.core.training import Start
+from recsys_accel.models.factors.bases import Basis, Square, diagonalizing
+from recsys_accel.models.factors.model import (
     MOST_FACTORS,
     FactorModel,
     NewUsers,
     host_factors,
     random_vectors,
 )
-from recsys_accel.models.iterative import Epoch, Iterative
-from recsys_accel.models.storage import Parameters
-from recsys_accel.models.training import Start
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
 

@@ -16,13 +16,13 @@ from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.data.ids import Ids
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
+from recsys_accel.models.core.progress import History, counting
+from recsys_accel.models.core.storage import Parameters, pack_sparse, unpack_sparse
 from recsys_accel.models.memory import require_memory
-from recsys_accel.models.progress import History, counting
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.model import RatingModel
 from recsys_accel.models.ratings.neighbors import VoteScorer
 from recsys_accel.models.ratings.serving import RatingServer
-from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
 from recsys_accel.serving.alike import Finder, by_space
 from recsys_accel.serving.histories import Histories, amounts
 from recsys_accel.serving.ratings import Ratings

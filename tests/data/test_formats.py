@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import recsys_accel as ra
-from recsys_accel.data import movielens
+from recsys_accel.data.datasets import movielens
 from tests.conftest import events_of, log_of
 
 RECORDS = [

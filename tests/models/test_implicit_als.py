@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import recsys_accel as ra
-from recsys_accel.models.bases import diagonalizing
+from recsys_accel.models.factors.bases import diagonalizing
 from tests.models.suite import MATRIX, VALUES, RankingModelSuite, all_scores
 from tests.reference import AlsObjective
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recsys_accel.data.cells import as_text, tidy
 from recsys_accel.data.columns import count_roles, find_title_columns
-from recsys_accel.data.delimited import TextFile
 from recsys_accel.data.ids import ABSENT, IdIndex
-from recsys_accel.data.json_lines import JSON
-from recsys_accel.data.layout import find_layout
-from recsys_accel.data.sources import PARQUET, read_fields
+from recsys_accel.data.reading.cells import as_text, tidy
+from recsys_accel.data.reading.delimited import TextFile
+from recsys_accel.data.reading.json_lines import JSON
+from recsys_accel.data.reading.layout import find_layout
+from recsys_accel.data.reading.sources import PARQUET, read_fields
 from recsys_accel.errors import DataError
 
 _CATALOGUE = {"item": "id", "title": "name"}

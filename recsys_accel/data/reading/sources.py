@@ -10,12 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from recsys_accel.data.assembly import RawLog
-from recsys_accel.data.cells import NUMBER, as_text, distinct, without_point_zero
 from recsys_accel.data.columns import Chooser, Named, count_roles, find_columns
-from recsys_accel.data.delimited import TextFile
-from recsys_accel.data.json_lines import JSON, read_json
-from recsys_accel.data.layout import Layout, find_layout, find_roles
+from recsys_accel.data.reading.assembly import RawLog
+from recsys_accel.data.reading.cells import NUMBER, as_text, distinct, without_point_zero
+from recsys_accel.data.reading.delimited import TextFile
+from recsys_accel.data.reading.json_lines import JSON, read_json
+from recsys_accel.data.reading.layout import Layout, find_layout, find_roles
 from recsys_accel.errors import DataError, SettingError
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]{5,15})?")

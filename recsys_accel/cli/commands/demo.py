@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys_accel.cli.evaluate import report
+from recsys_accel.cli.commands.evaluate import report
 from recsys_accel.cli.inputs import describe
 from recsys_accel.cli.models import build_models
 from recsys_accel.cli.options import Machine, with_option_groups

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys_accel.data.cells import (
+from recsys_accel.data.reading.cells import (
     MISSING,
     NUMBER,
     CellError,

@@ -13,7 +13,7 @@ from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Plot, check_output, say
 from recsys_accel.errors import SettingError
 from recsys_accel.evaluation.folds import training_data
-from recsys_accel.models.iterative import Iterative
+from recsys_accel.models.core.iterative import Iterative
 
 
 @with_option_groups

@@ -15,7 +15,7 @@ from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import EVENT_FIELDS, Interactions
 from recsys_accel.errors import ModelFileError, SettingError
 from recsys_accel.files import PathLike, replacing
-from recsys_accel.models.progress import History
+from recsys_accel.models.core.progress import History
 
 FORMAT = "recsys-accel"
 VERSION = 2

@@ -7,12 +7,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from recsys_accel.data.assembly import Conversion, RawLog, assemble
-from recsys_accel.data.cells import CellError, to_arrow
 from recsys_accel.data.columns import Named, find_columns
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.times import Times, read_times
+from recsys_accel.data.reading.assembly import Conversion, RawLog, assemble
+from recsys_accel.data.reading.cells import CellError, to_arrow
+from recsys_accel.data.reading.times import Times, read_times
 from recsys_accel.errors import DataError
 
 

@@ -4,9 +4,9 @@ import csv
 import re
 from dataclasses import dataclass
 
-from recsys_accel.data.cells import NUMBER
 from recsys_accel.data.columns import Column, Named, count_roles, find_columns
-from recsys_accel.data.delimited import TextFile, split_line
+from recsys_accel.data.reading.cells import NUMBER
+from recsys_accel.data.reading.delimited import TextFile, split_line
 from recsys_accel.errors import DataError
 
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")

@@ -13,7 +13,7 @@ from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import check_output, say
 from recsys_accel.cli.saved import ModelFile, open_model, read_for
 from recsys_accel.errors import SettingError
-from recsys_accel.models.iterative import Iterative
+from recsys_accel.models.core.iterative import Iterative
 
 
 @with_option_groups
@@ -35,7 +35,7 @@ def update(
     with a time that the model already holds are not counted twice. The files within one folder
     must not overlap each other.
     """
-    from recsys_accel.data.sources import NoRowsError
+    from recsys_accel.data.reading.sources import NoRowsError
 
     check_output(output, file, reading.titles)
     model = open_model(model_file, machine)

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
-from recsys_accel.data.assembly import RawLog
-from recsys_accel.data.cells import to_arrow
 from recsys_accel.data.columns import Chooser
-from recsys_accel.data.delimited import TextFile
+from recsys_accel.data.reading.assembly import RawLog
+from recsys_accel.data.reading.cells import to_arrow
+from recsys_accel.data.reading.delimited import TextFile
 from recsys_accel.errors import DataError
 
 JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)

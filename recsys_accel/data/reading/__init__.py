@@ -58,9 +58,12 @@ def read(
 
     Rows without a user, an item or a value are left out, with one warning.
     """
-    from recsys_accel.data import catalogues, sources  # Arrow loads only for a file.
-    from recsys_accel.data.assembly import Conversion, assemble
-    from recsys_accel.data.events import EventTypes
+    from recsys_accel.data.reading import (
+        catalogues,
+        sources,  # Arrow loads only for a file.
+    )
+    from recsys_accel.data.reading.assembly import Conversion, assemble
+    from recsys_accel.data.reading.events import EventTypes
 
     if not isinstance(path, str | os.PathLike):
         raise SettingError(

@@ -14,7 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recsys_accel.checks import check_choice
-from recsys_accel.data.cells import (
+from recsys_accel.data.columns import Column, event_column, holds_ratings
+from recsys_accel.data.interactions import Interactions, Source
+from recsys_accel.data.reading.cells import (
     CellError,
     as_text,
     distinct,
@@ -25,10 +27,8 @@ from recsys_accel.data.cells import (
     read_numbers,
     tidy,
 )
-from recsys_accel.data.columns import Column, event_column, holds_ratings
-from recsys_accel.data.events import EventTypes
-from recsys_accel.data.interactions import Interactions, Source
-from recsys_accel.data.times import read_times
+from recsys_accel.data.reading.events import EventTypes
+from recsys_accel.data.reading.times import read_times
 from recsys_accel.errors import DataError, DataWarning
 
 

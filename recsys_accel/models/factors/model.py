@@ -1,4 +1,4 @@
-"""What the models with a vector for each user and item share."""
+"""The base of the factor models, their first vectors, and solving for new users."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.checks import check_integer
-from recsys_accel.models.base import Recommender
-from recsys_accel.models.bases import Basis, diagonalizing
-from recsys_accel.models.storage import Parameters
+from recsys_accel.models.core.base import Recommender
+from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.factors.bases import Basis, diagonalizing
 from recsys_accel.serving.alike import Finder, by_vectors
 
 MOST_FACTORS = 2048

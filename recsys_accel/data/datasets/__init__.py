@@ -3,8 +3,8 @@
 import numpy as np
 
 from recsys_accel.checks import check_choice, check_integer
-from recsys_accel.data import movielens
-from recsys_accel.data.cinema import Cinema
+from recsys_accel.data.datasets import movielens
+from recsys_accel.data.datasets.cinema import Cinema
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import MOST_IDS, Interactions, Source
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.checks import check_number
-from recsys_accel.data.cells import CellError, as_text, distinct, tidy
 from recsys_accel.data.columns import Column, Named
+from recsys_accel.data.reading.cells import CellError, as_text, distinct, tidy
 from recsys_accel.errors import SettingError
 
 Chosen = str | Collection[Any] | None

@@ -9,10 +9,10 @@ import numpy as np
 
 from recsys_accel.backends import Backend
 from recsys_accel.checks import check_integer
-from recsys_accel.models.base import Recommender
-from recsys_accel.models.progress import History, logging_epochs
-from recsys_accel.models.storage import Parameters
-from recsys_accel.models.training import Start, Validation
+from recsys_accel.models.core.base import Recommender
+from recsys_accel.models.core.progress import History, logging_epochs
+from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.core.training import Start, Validation
 
 
 class Epoch(NamedTuple):

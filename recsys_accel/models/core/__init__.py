@@ -1,0 +1,1 @@
+"""What every model stands on: settings, the loop of epochs, checkpoints and the model file."""

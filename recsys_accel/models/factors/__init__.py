@@ -1,0 +1,1 @@
+"""What the models with a vector for each user and item share."""
