@@ -14,6 +14,7 @@ from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import read
 from recsys_accel.errors import (
     BackendError,
+    ClusterError,
     DataError,
     DataWarning,
     MissingExtraError,
@@ -65,6 +66,7 @@ __all__ = [
     "BackendError",
     "Baseline",
     "BuyAgain",
+    "ClusterError",
     "DataError",
     "DataWarning",
     "Evaluation",

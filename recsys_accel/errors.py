@@ -27,6 +27,10 @@ class BackendError(RecsysError, RuntimeError):
     """A backend or a device is missing or does not work."""
 
 
+class ClusterError(RecsysError, RuntimeError):
+    """Another process of a job was lost or failed, or a cluster cannot be reached."""
+
+
 class MissingExtraError(RecsysError, ImportError):
     """A feature needs a library that only an extra installs."""
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,20 +33,29 @@ def replacing(path: PathLike) -> Iterator[Path]:
     A file that is replaced keeps its permissions, so a private one stays private.
     """
     target = check_writable(path)
-    draft = target.with_name(f".{secrets.token_hex(8)}.draft")
+    # A folder also catches the temporary files of a writer that is killed.
+    folder = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.draft")
+    folder.mkdir(0o700 if os.name == "posix" else 0o777)  # On Windows, that would outlive a move.
     try:
-        draft.touch(mode=0o600 if target.exists() else 0o666, exist_ok=False)
-        mode = draft.stat().st_mode
+        (draft := folder / "draft").touch()
+        mode = (target if target.exists() else draft).stat().st_mode
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        else:
-            draft.chmod(mode)  # A writer may have swapped in a file of its own.
+        draft.chmod(mode)
         draft.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_drafts(target: Path) -> None:
+    """Delete what killed writers have left beside a file, which no other process is writing."""
+    for folder in target.parent.glob(f"{_draft_prefix(target)}*.draft"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
 def write_text(path: PathLike, text: str) -> None:

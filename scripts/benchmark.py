@@ -78,7 +78,7 @@ def main() -> None:
     from bench import cases
     from bench.data import UnavailableError
 
-    from recsys_accel.backends.threads import usable_cores
+    from recsys_accel.machine import usable_cores
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"all by default: {', '.join(CASES)}")

@@ -26,7 +26,7 @@ def main() -> int:
     from bench import cases
     from bench.verify import verify
 
-    from recsys_accel.backends.threads import usable_cores
+    from recsys_accel.machine import usable_cores
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, default=Path("gpu-check.json"))

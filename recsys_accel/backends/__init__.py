@@ -5,8 +5,9 @@ from importlib import import_module
 from recsys_accel.backends.contract import Backend
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.errors import BackendError
+from recsys_accel.extras import require
 
-__all__ = ["BACKENDS", "Backend", "get_backend"]
+__all__ = ["BACKENDS", "Backend", "get_backend", "get_mesh", "join_hosts"]
 
 BACKENDS = {"numpy": ("cpu",), "jax": ("cpu", "gpu"), "cupy": ("gpu",)}
 """Each backend's devices."""
@@ -56,6 +57,26 @@ def get_backend(
             f"The {name} backend is not available on a {device.upper()} ({reason}). {advice}"
         ) from error
     return backend
+
+
+def get_mesh(name: str, device: str | None, count: int | str) -> Backend:
+    """Open the backend that shares ``solve_rows`` among ``count`` devices, or ``"all"``."""
+    check_choice("With several devices, backend", name, ["auto", "jax"])
+    get_backend("jax", device)  # Says how to install it.
+    mesh: Backend = import_module(f"{__name__}.jax").open_mesh(device, count)
+    return mesh
+
+
+def join_hosts(
+    device: str | None, coordinator: str, address: str, size: int, number: int, timeout: int
+) -> Backend:
+    """Open it on all devices of ``size`` processes, as the one with this ``number``."""
+    check_choice("device", device, [None, "cpu", "gpu"])
+    require("jax", "Training on several hosts", "jax")
+    mesh: Backend = import_module(f"{__name__}.jax").open_hosts(
+        device, coordinator, address, size, number, timeout
+    )
+    return mesh
 
 
 def _any_gpu() -> Backend:

@@ -30,6 +30,8 @@ from recsys_accel.backends.problems import (
     TopK,
     Vote,
 )
+from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.machine import free_memory, require_memory
 
 
 class Overlaps(ABC):
@@ -77,6 +79,8 @@ class Backend(ABC):
     """``"cpu"`` or ``"gpu"``."""
     xp: Any
     """The library's own array namespace."""
+    team: Team = ALONE
+    """With several members, a sparse matrix has the whole shape, and only this one's rows."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -92,9 +96,20 @@ class Backend(ABC):
 
     def free_bytes(self) -> int:
         """Return how much more memory the device can give."""
-        import psutil
+        return free_memory()
 
-        return int(psutil.virtual_memory().available)
+    def require_memory(self, needed: float, job: str, advice: str) -> None:
+        """Refuse a job that needs more bytes than the device has free."""
+        free = None if self.device == "cpu" else self.free_bytes()
+        require_memory(needed, job, advice, free, f"the {self.device.upper()}")
+
+    def for_serving(self) -> "Backend":
+        """Return the backend that serves what this one has trained."""
+        return self
+
+    def transposed(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """Return a matrix's transpose, on the host."""
+        return self.team.redeal(matrix.T.tocsr())
 
     @abstractmethod
     def to_device(self, array: NDArray[Any]) -> Array:
@@ -153,6 +168,10 @@ class Backend(ABC):
 
         ``spectrum`` is positive. A row without entries becomes zero.
         """
+
+    @abstractmethod
+    def solve_once(self, problems: RowProblems, fixed: Array, spectrum: Floats) -> Floats:
+        """Return ``(rows, factors)`` exact solutions on the host, for a request of any size."""
 
     @abstractmethod
     def prepare_items(self, items: Floats) -> Any:

@@ -20,13 +20,6 @@ _MOST_THREADS = 256
 _alone: ContextVar[Event | None] = ContextVar("alone", default=None)
 
 
-def usable_cores() -> int:
-    """Count the cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 @contextmanager
 def on_this_thread(stop: Event) -> Iterator[None]:
     """Run tasks in turn, with the same results, because the caller's peers use the other cores.

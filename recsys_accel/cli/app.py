@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import typer
 
 from recsys_accel.cli.commands import (
     bench,
+    cluster,
     course,
     demo,
     doctor,
@@ -23,8 +23,8 @@ from recsys_accel.cli.commands import (
     tune,
     update,
 )
-from recsys_accel.cli.output import say
-from recsys_accel.errors import DataWarning, RecsysError
+from recsys_accel.cli.output import say, saying_warnings
+from recsys_accel.errors import RecsysError
 
 app = typer.Typer(
     help="Train, evaluate and serve collaborative-filtering recommenders.\n\n"
@@ -46,6 +46,7 @@ for command in (
     export.export,
     report.report,
     bench.bench,
+    cluster.cluster,
     course.course,
     demo.demo,
     doctor.doctor,
@@ -64,6 +65,8 @@ _FLAGS: dict[str, Any] = {
     r"\bsearch='(\w+)'": r"--search \1",
     r"filter\(min_item_count=\)": "--min-item-count",
     r"^(decimal|encoding|unknown|threads|trials|search)(?= must|=')": r"--\1",
+    r"title=False": "--title-column none",
+    r"\bcheckpoint_seconds\b": "--checkpoint-seconds",
     r"\btest_fraction\b": "--test-fraction",
     r"^min_(user|item)_count": r"--min-\1-count",
     r"^k must": "-k must",
@@ -76,9 +79,7 @@ _FLAGS: dict[str, Any] = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. What the user can put right is one line, with exit status 1."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", DataWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    with saying_warnings():
         try:
             app(arguments, prog_name="recsys-accel")
         except (RecsysError, OSError, UnicodeError, MemoryError) as error:

@@ -1,6 +1,6 @@
 """Reading a command's log, and saying how it was understood."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -80,25 +80,33 @@ class Reading:
         """Return the log and, if needed, the least value that is a like. Report both."""
         self.check(needs_likes=needs_likes)
         data = read(path, **self.options())
+        return data, self.account(data, describe(data), liking_threshold if needs_likes else None)
+
+    def account(
+        self, data: Interactions, size: str, usual: Callable[[Interactions], float | None] | None
+    ) -> float | None:
+        """Say how a log was understood. Return any least like: the option's, or the ``usual``."""
         used = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
-        say(f"Rows: {describe(data)}")
+        say(f"Rows: {size}")
         if data.source and data.source.ignored_events and self.event_column is None:
             note_unused_events(data.source.ignored_events)
         if (
-            needs_likes
+            usual is not None
             and data.values is not None
             and not (data.source and data.source.has_ratings)
             and (returns := int((data.values < 0).sum()))
         ):
             say(f"Negative values: {returns:,}; each is taken off its pair's sum, as a return")
-        threshold = self._threshold(data) if needs_likes else None
+        if usual is None:
+            return None
+        threshold = usual(data) if self.min_value is None else _number(self.min_value)
         if threshold is not None and data.values is not None:
             say(
                 f"Likes: values of {threshold:g} and up; "
                 "lower ones count only as seen (--min-value)"
             )
-        return data, threshold
+        return threshold
 
     def options(self) -> dict[str, Any]:
         """Return the arguments of ``read``, as plain values."""
@@ -161,9 +169,6 @@ class Reading:
         return replace(
             reading, event_weight=[f"{kind}={weight}" for kind, weight in (old | new).items()]
         )
-
-    def _threshold(self, data: Interactions) -> float | None:
-        return liking_threshold(data) if self.min_value is None else _number(self.min_value)
 
 
 def note_unused_events(column: object) -> None:

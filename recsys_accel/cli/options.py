@@ -11,6 +11,11 @@ from typer import Option
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
 
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster; see that command.")
+]
+
+
 @dataclass(frozen=True)
 class Machine:
     """Where a model runs."""

@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,7 @@ from typer import Option
 
 from recsys_accel.checks import check_choice
 from recsys_accel.cli.options import Json
-from recsys_accel.errors import SettingError
+from recsys_accel.errors import DataWarning, SettingError
 from recsys_accel.extras import require
 from recsys_accel.files import check_writable, replacing
 from recsys_accel.tables import Table, format_cell
@@ -28,19 +30,29 @@ def say(message: str) -> None:
     print(format_cell(message), file=sys.stderr)
 
 
+@contextmanager
+def saying_warnings() -> Iterator[None]:
+    """Print each warning as one line."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DataWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        yield
+
+
 def check_output(output: Path, *inputs: Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or that is an input."""
     target = check_writable(output)
     for source in (path.expanduser() for path in inputs if path is not None):
         if source.resolve() in target.parents:
             raise SettingError(
-                f"--output {output} is in the input folder, where it would be read as data."
+                f"The output {output} is in the input folder, where it would be read as data."
             )
         if target == source.resolve() or (
             target.exists() and source.exists() and target.samefile(source)
         ):
             raise SettingError(
-                f"--output {output} is also an input, or another output, and would be overwritten."
+                f"The output {output} is also an input, or another output, "
+                "and would be overwritten."
             )
 
 

@@ -100,7 +100,9 @@ def holds_ratings(column: Column, values: NDArray[Any]) -> bool:
     """Tell by the name or, without one, by values that end at 5 or 10 and lie mostly above 2."""
     if isinstance(column, str):
         return names_ratings(column)
-    return bool(values.min() >= 0 and values.max() in (5, 10) and np.median(values) > 2)
+    return bool(
+        len(values) and values.min() >= 0 and values.max() in (5, 10) and np.median(values) > 2
+    )
 
 
 def event_column(names: Sequence[str]) -> str | None:

@@ -101,22 +101,11 @@ class Interactions:
         hit_events: str | Collection[Any] | None = None,
     ) -> "Interactions":
         """Take a pandas, Polars or Arrow frame, or a dict of columns, with ``read``'s options."""
+        options = dict(locals())
         from recsys_accel.data.reading.assembly import Conversion
-        from recsys_accel.data.reading.events import EventTypes
         from recsys_accel.data.reading.frames import from_frame
 
-        types = EventTypes(event_weights, seen_events, hit_events)
-        named = {
-            "user": user,
-            "item": item,
-            "value": value,
-            "time": time,
-            "weight": weight,
-            "title": title,
-        }
-        return from_frame(
-            frame, types.with_roles(named, event), Conversion(time_format, decimal, types)
-        )
+        return from_frame(frame, Conversion.of(options))
 
     @staticmethod
     def from_sparse(matrix: Any) -> "Interactions":
@@ -195,7 +184,7 @@ class Interactions:
     def onto(self, items: IdIndex) -> "Interactions":
         """Return the log under a model's items, without events of others. All users stay."""
         codes = items.match(self.item_ids).astype(np.int32)[self.item_codes]
-        events = self._events(codes != ABSENT) | {"item_codes": codes[codes != ABSENT]}
+        events = self.events(codes != ABSENT) | {"item_codes": codes[codes != ABSENT]}
         return replace(self, items=items, titles=None, **events)
 
     def matrix(self) -> sparse.csr_array:
@@ -234,14 +223,14 @@ class Interactions:
 
     def by_pair(self) -> "Interactions":
         """Return the events in the matrix's order, in which later work on them is quicker."""
-        return replace(self, **self._events(self._by_pair()[0]))
+        return replace(self, **self.events(self._by_pair()[0]))
 
     def _by_pair(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         return sort_pairs(self.user_codes, self.item_codes, (len(self.users), len(self.items)))
 
     def take(self, rows: NDArray[Any]) -> "Interactions":
         """Return some events, by mask or position, under only the ids that they use."""
-        events = self._events(rows)
+        events = self.events(rows)
         users, events["user_codes"], _ = self.users.compact(events["user_codes"])
         items, events["item_codes"], kept = self.items.compact(events["item_codes"])
         titles = None if self.titles is None else self.titles[kept]
@@ -328,12 +317,12 @@ class Interactions:
             name: np.concatenate(
                 [own, (added[name] if name in added else seen.column(name))[known]]
             )
-            for name in EVENT_FIELDS
-            if (own := getattr(self, name)) is not None
+            for name, own in self.events().items()
         }
         return replace(self, also_seen=None, **events)
 
-    def _events(self, rows: NDArray[Any]) -> dict[str, Any]:
+    def events(self, rows: NDArray[Any] | slice = slice(None)) -> dict[str, Any]:
+        """Return the fields that have an entry an event, for some events or all."""
         return {
             name: one[rows] for name in EVENT_FIELDS if (one := getattr(self, name)) is not None
         }

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from recsys_accel.backends import BACKENDS, Backend, get_backend
-from recsys_accel.backends.threads import usable_cores
 from recsys_accel.checks import check_choice
 from recsys_accel.data import split
 from recsys_accel.data.interactions import Interactions, as_interactions
@@ -17,9 +16,11 @@ from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.errors import BackendError
 from recsys_accel.evaluation.compare import named_models
 from recsys_accel.evaluation.folds import Fold, describe_failure
+from recsys_accel.machine import usable_cores
 from recsys_accel.metrics.measure import one_metric
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import Recommender
+from recsys_accel.models.core.training import Plan
 from recsys_accel.tables import Rows
 
 Place = tuple[str, str]
@@ -155,7 +156,7 @@ def _metered_fit(model: Recommender, data: Any) -> tuple[float, float]:
     metered, spent = _with_meter(backend)
     started = time.perf_counter()
     with metered.working():
-        parameters, history = trainer._train(prepared.histories, metered, None, None)
+        parameters, history = trainer._train(prepared.histories, metered, Plan())
     for array in parameters.values():
         backend.synchronize(array)
     trainer._finish(prepared, parameters, history, metered)

@@ -9,6 +9,7 @@ from typing import Any
 from recsys_accel.checks import check_choice
 from recsys_accel.errors import SettingError
 from recsys_accel.evaluation.folds import Fold, describe_failure, released
+from recsys_accel.evaluation.workers import workers_at
 from recsys_accel.metrics.definitions import is_of_ratings, sign_of
 from recsys_accel.metrics.measure import Names, metrics_for
 from recsys_accel.metrics.results import Evaluation
@@ -91,6 +92,7 @@ def compare(
     metrics: Names = None,
     *,
     likes: float | None = None,
+    cluster: Any = None,
     **options: Any,
 ) -> Leaderboard:
     """Fit a copy of each model on ``train``, and rank them by the first metric on ``test``.
@@ -104,6 +106,7 @@ def compare(
         metrics: As for ``evaluate``. By default those of ratings, if all models predict them.
         likes: The least rating that is a like. Ranking models then train on ``binarize(likes)``,
             models of ratings on all ratings, and it is the ``min_value`` of both.
+        cluster: A Dask scheduler's address, or a ``Client``, on whose workers the models train.
         **options: Those of ``evaluate``. With ``exclude_seen=False``, ``BuyAgain`` joins in.
 
     >>> from recsys_accel import EASE, Popular, datasets, split
@@ -116,17 +119,28 @@ def compare(
     if repeats_count and not any(isinstance(one, BuyAgain) for one in named.values()):
         named.setdefault("BuyAgain", BuyAgain())
     results, failures = {}, {}
-    for name, given in named.items():
-        try:
-            prepared, started = fold.prepared_for(given), time.perf_counter()
-            model = replace(given).fit(prepared)
-            seconds = time.perf_counter() - started
-            results[name] = model, fold.evaluate(model, metrics), seconds
-        except Exception as error:  # A user's own model can fail in any way.
-            failures[name] = released(error)
+    with workers_at(cluster, 1, [fold]) as workers:
+        tasks = ((workers.fixed(model), fold, metrics) for model in named.values())
+        for outcome, (name, given) in zip(workers.map(_try, tasks), named.items(), strict=True):
+            if isinstance(outcome, Exception):
+                failures[name] = outcome
+            else:
+                outcome[0].set_params(threads=given.threads, progress=given.progress)
+                results[name] = outcome
     if not results:
         raise next(iter(failures.values()))
     return Leaderboard(metrics, results, failures)
+
+
+def _try(given: Recommender, fold: Fold, metrics: Names) -> Any:
+    """Return a fitted copy, its scores and the seconds of its fit; or the error."""
+    try:
+        prepared, started = fold.prepared_for(given), time.perf_counter()
+        model = replace(given).fit(prepared)
+        seconds = time.perf_counter() - started
+        return model, fold.evaluate(model, metrics), seconds
+    except Exception as error:  # A user's own model can fail in any way.
+        return released(error)
 
 
 def metrics_for_all(models: Iterable[Recommender], names: Names) -> list[str]:

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from numbers import Integral
+from threading import Lock
 from typing import Any
 
 from recsys_accel.checks import check_choice, check_number
@@ -41,14 +42,21 @@ class Fold:
         self.rules, self._likes = rules, likes
         self._train, self._test = as_interactions(train), as_interactions(test).by_pair()
         self._prepared: dict[str, Prepared] = {}
+        self._preparing = Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": {}, "_preparing": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _preparing=Lock())
 
     def prepared_for(self, model: Recommender) -> Prepared:
         """Return what ``model.fit`` takes."""
-        if model.feedback not in self._prepared:
-            self._prepared[model.feedback] = model.prepare(
-                training_data(self._train, model, self._likes)
-            )
-        return self._prepared[model.feedback]
+        with self._preparing:
+            if model.feedback not in self._prepared:
+                data = training_data(self._train, model, self._likes)
+                self._prepared[model.feedback] = model.prepare(data)
+            return self._prepared[model.feedback]
 
     def evaluate(self, model: Recommender, metrics: Names) -> Evaluation:
         """Measure a model that was fitted here."""

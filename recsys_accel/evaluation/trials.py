@@ -1,18 +1,16 @@
 """Running settings over folds, so that what they share is done once."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from threading import Event
 from typing import Any
 
 import numpy as np
 
-from recsys_accel.backends.threads import on_this_thread
-from recsys_accel.errors import RecsysError
 from recsys_accel.evaluation.folds import Fold, describe_failure, released
 from recsys_accel.evaluation.spaces import Settings
+from recsys_accel.evaluation.workers import Workers
 from recsys_accel.models import Recommender
 from recsys_accel.models.core.iterative import Iterative
 from recsys_accel.serving.histories import Histories
@@ -58,29 +56,31 @@ class Runner:
 
     model: Recommender
     metric: str
-    jobs: int
+    workers: Workers
     advance: Callable[[int], object]
     """Hears of each trial that has finished a fold."""
 
     def run(self, trials: list[Trial], folds: Iterable[Fold]) -> None:
         """Run all trials on each fold in turn, so that few folds are held at a time."""
-        from joblib import Parallel, delayed
+        groups, given = self._groups(trials), deque[tuple[int, list[Trial]]]()
 
-        groups, stop = self._groups(trials), Event()
-
-        def tasks() -> Iterator[Any]:
+        def tasks() -> Iterator[tuple[Any, ...]]:
             for number, fold in enumerate(folds):
                 for group in groups:
-                    with suppress(RecsysError):  # The trial will meet it again, and report it.
-                        histories = fold.prepared_for(self._model_of(group[0])).histories
-                        if isinstance(histories, Histories):
-                            histories.share_work()
-                    yield delayed(self._run_group)(group, number, fold, stop)
+                    if waiting := [trial for trial in group if trial.error is None]:
+                        models = [self.workers.fixed(self._model_of(one)) for one in waiting]
+                        given.append((number, waiting))
+                        yield models, fold, self.metric
 
-        try:
-            Parallel(self.jobs, require="sharedmem", batch_size=1)(tasks())
-        finally:
-            stop.set()
+        for outcomes in self.workers.map(_run_group, tasks()):
+            number, group = given.popleft()
+            for trial, outcome in zip(group, outcomes, strict=True):
+                if isinstance(outcome, Exception):
+                    trial.error = trial.error or outcome
+                elif trial.error is None:
+                    trial.by_fold[number] = outcome[0]
+                    trial.seconds += outcome[1]
+            self.advance(len(group))
 
     def _model_of(self, trial: Trial) -> Recommender:
         return replace(self.model, progress=False).set_params(**trial.settings)
@@ -104,35 +104,28 @@ class Runner:
             groups.setdefault(tuple(others) if shares else at, []).append(trial)
         return list(groups.values())
 
-    def _run_group(self, group: list[Trial], number: int, fold: Fold, stop: Event) -> None:
-        waiting = [trial for trial in group if trial.error is None]
-        with on_this_thread(stop) if self.jobs > 1 else nullcontext():
-            try:
-                for model, seconds in self._fits(list(waiting), fold) if waiting else ():
-                    score, reached = (
-                        fold.evaluate(model, self.metric)[self.metric],
-                        _epochs_of(model),
-                    )
-                    for trial in [
-                        one for one in waiting if _epochs_of(self._model_of(one)) == reached
-                    ]:
-                        trial.by_fold[number] = score
-                        trial.seconds += seconds
-                        waiting.remove(trial)
-            except Exception as error:  # A user's own model can fail in any way.
-                for trial in waiting:
-                    trial.error = released(error)
-        self.advance(len(group))
 
-    def _fits(self, group: list[Trial], fold: Fold) -> Iterator[tuple[Recommender, float]]:
-        model = self._model_of(group[0])
-        data, started = fold.prepared_for(model), time.perf_counter()
-        if len(group) > 1 and isinstance(model, Iterative):
-            epochs = [_epochs_of(self._model_of(trial)) for trial in group]
-            for fitted in model.snapshots(data, epochs):
-                yield fitted, sum(fitted.history_["seconds"])
-        else:
-            yield model.fit(data), time.perf_counter() - started
+def _run_group(models: list[Recommender], fold: Fold, metric: str) -> list[Any]:
+    """Return each model's score and seconds, or its error. They differ at most in their epochs."""
+    found, failure = {}, None
+    try:
+        for model, seconds in _fits(models, fold):
+            found[_epochs_of(model)] = fold.evaluate(model, metric)[metric], seconds
+    except Exception as error:  # A user's own model can fail in any way.
+        failure = released(error)
+    return [found.get(_epochs_of(model), failure) for model in models]
+
+
+def _fits(models: list[Recommender], fold: Fold) -> Iterator[tuple[Recommender, float]]:
+    model = models[0]
+    data, started = fold.prepared_for(model), time.perf_counter()
+    if isinstance(data.histories, Histories):
+        data.histories.share_work()
+    if len(models) > 1 and isinstance(model, Iterative):
+        for fitted in model.snapshots(data, list(map(_epochs_of, models))):
+            yield fitted, sum(fitted.history_["seconds"])
+    else:
+        yield model.fit(data), time.perf_counter() - started
 
 
 def _epochs_of(model: Recommender) -> Any:

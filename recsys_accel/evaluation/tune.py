@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from recsys_accel.backends.threads import usable_cores
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
@@ -11,6 +10,8 @@ from recsys_accel.evaluation.bayesian import search_with_optuna
 from recsys_accel.evaluation.folds import describe_failure, folds_of, released, training_data
 from recsys_accel.evaluation.spaces import MOST_TRIALS, every_setting, random_settings, spaces_of
 from recsys_accel.evaluation.trials import Runner, Trial
+from recsys_accel.evaluation.workers import workers_at
+from recsys_accel.machine import usable_cores
 from recsys_accel.metrics.definitions import sign_of
 from recsys_accel.metrics.measure import one_metric
 from recsys_accel.metrics.rules import Rules
@@ -86,6 +87,7 @@ def tune(
     trials: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    cluster: Any = None,
     refit: bool = True,
     likes: float | None = None,
     **options: Any,
@@ -108,6 +110,7 @@ def tune(
         seed: Of the split and of the search.
         jobs: Trials at a time, which changes no score. By default one for each core, if a model
             with epochs trains on the ``numpy`` backend on up to five million events.
+        cluster: A Dask scheduler's address, or a ``Client``, on whose workers the trials run.
         refit: Whether to fit ``best_model``.
         likes: As for ``compare``.
         **options: Those of ``evaluate``.
@@ -128,24 +131,26 @@ def tune(
     data, spaces = as_interactions(data), spaces_of(model, grid)
     check_integer("jobs", jobs := _usual_jobs(model, data) if jobs is None else jobs, most=4096)
     metric = one_metric(model.feedback, metric)
-    folds = folds_of(data, split, seed, Rules.of(options), likes)
-
-    with counting("Tuning", None, "fit", model.progress) as advance:
-        runner = Runner(model, metric, int(jobs), advance)
+    folds: Any = folds_of(data, split, seed, Rules.of(options), likes)
+    held = list(folds) if cluster is not None or search == "optuna" else []
+    with (
+        workers_at(cluster, 1 if search == "optuna" else int(jobs), held) as workers,
+        counting("Tuning", None, "fit", model.progress) as advance,
+    ):
+        runner = Runner(model, metric, workers, advance)
         if search == "optuna":
-            held = list(folds)
             tried = search_with_optuna(
                 spaces,
                 count,
                 seed,
                 sign_of(metric),
-                lambda trial: replace(runner, jobs=1).run([trial], held),
+                lambda trial: runner.run([trial], held),
             )
         else:
             settings = (
                 every_setting(spaces) if search == "grid" else random_settings(spaces, count, seed)
             )
-            runner.run(tried := list(map(Trial, settings)), folds)
+            runner.run(tried := list(map(Trial, settings)), held or folds)
     if not any(trial.scores or trial.error for trial in tried):
         raise SettingError("split has no folds.")
     result = Tuning(metric, tried)

@@ -7,7 +7,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.checks import check_integer
 from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.storage import Parameters
-from recsys_accel.models.core.training import Start
+from recsys_accel.models.core.training import Run
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.centers import SWEEPS, Center
 from recsys_accel.models.ratings.factors import CenteredScorer
@@ -58,11 +58,12 @@ class Baseline(RatingModel, Iterative):
     def _update_epochs(self, parameters: Parameters) -> int:
         return self.epochs  # They are cheap, so an update starts afresh.
 
-    def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:
+    def _epochs(self, ratings: Ratings, backend: Backend, run: Run) -> Iterator[Epoch]:
         fit = BiasFit(ratings, plain_terms(ratings), self._penalties())
-        for _ in range(self.epochs if start is None else start.epochs):
+        for epoch in range(run.epochs):  # Those before a checkpoint are cheap to do again.
             fit.sweep()
-            yield Epoch({"loss": fit.loss() * ratings.scale.spread**2}, fit.parameters)
+            if epoch >= run.done:
+                yield Epoch({"loss": fit.loss() * ratings.scale.spread**2}, fit.parameters)
 
     def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
         return CenteredScorer(backend, Center.of(parameters, ratings))

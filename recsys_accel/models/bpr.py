@@ -12,9 +12,9 @@ from recsys_accel.backends import Backend, get_backend
 from recsys_accel.backends.problems import Floats, PairProblem, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.models.core.iterative import Epoch, Iterative, rates
+from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.storage import FUNCTION, Parameters
-from recsys_accel.models.core.training import Start
+from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.losses import PairLoss
 from recsys_accel.models.factors.model import FactorModel, NewUsers, host_factors, random_vectors
 from recsys_accel.serving.histories import Histories
@@ -80,6 +80,7 @@ class BPR(FactorModel, Iterative):
     loss: str | Callable[..., Any] = "logistic"
 
     _kept = 0.5
+    _depends_on_threads = True
     _for_training = ("loss",)
 
     def check_settings(self) -> None:
@@ -116,15 +117,15 @@ class BPR(FactorModel, Iterative):
         )
         return user, positive, negative
 
-    def _epochs(
-        self, histories: Histories, backend: Backend, start: Start | None
-    ) -> Iterator[Epoch]:
+    def _epochs(self, histories: Histories, backend: Backend, run: Run) -> Iterator[Epoch]:
         rng, width = np.random.default_rng(self.seed), self.factors + bool(self.item_bias)
         users, items = (random_vectors(rng, rows, width, 0.5) for rows in histories.sums.shape)
         users[:, self.factors :], items[:, self.factors :] = 1, 0
-        if start is not None:
+        if (start := run.start) is not None:
             users, items = start.carry("user_factors", users), start.carry("item_factors", items)
             users[:, self.factors :] = 1
+        if run.done:
+            users, items = run.state["user_factors"], run.state["item_factors"]
         users, items = backend.table(users), backend.table(items)
         problem = backend.prepare_pairs(self._pose(histories, width))
 
@@ -137,15 +138,11 @@ class BPR(FactorModel, Iterative):
                 self._check_stable(float(np.ptp(factors)))
             return found
 
-        for rate in rates(
-            self.learning_rate, self.schedule, self.epochs if start is None else start.epochs
-        ):
-            users, items, sums = backend.pairwise_epoch(
-                problem, users, items, rate, int(rng.integers(2**31))
-            )
+        for _, rate, seed in run.steps(rng, self.learning_rate, self.schedule):
+            users, items, sums = backend.pairwise_epoch(problem, users, items, rate, seed)
             loss, ordered = (float(total / max(sums.triples, 1)) for total in sums[1:])
             self._check_stable(loss if isinstance(self.loss, str) else 0 * loss)
-            yield Epoch({"loss": loss, "auc": ordered}, parameters)
+            yield Epoch({"loss": loss, "auc": ordered}, parameters, parameters)
 
     def _pose(self, histories: Histories, width: int) -> PairProblem:
         shares = np.ones(histories.sums.shape[1], np.int32)

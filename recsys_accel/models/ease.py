@@ -18,7 +18,6 @@ from recsys_accel.errors import SettingError
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.progress import History, counting
 from recsys_accel.models.core.storage import Parameters, pack_sparse, unpack_sparse
-from recsys_accel.models.memory import require_memory
 from recsys_accel.serving.alike import Finder, by_space, by_weights
 from recsys_accel.serving.histories import Histories, amounts
 from recsys_accel.serving.scorers import Scorer, WeightsScorer, sparse_of
@@ -141,8 +140,7 @@ class EASE(Recommender):
         needed = (
             (1.05 if size == 4 else 1.55) * size * items**2
         )  # float64 ends with a float32 copy.
-        require_memory(
-            backend,
+        backend.require_memory(
             needed,
             f"EASE on {items:,} "
             f"items{' in float64, which a penalty this small calls for,' * (size == 8)}",

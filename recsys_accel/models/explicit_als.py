@@ -10,16 +10,15 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Integers, Observed, RowProblems
-from recsys_accel.checks import check_choice, check_integer, check_number
+from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
-from recsys_accel.models.core.iterative import Epoch, Iterative
+from recsys_accel.models.core.iterative import Epoch
 from recsys_accel.models.core.storage import Parameters
-from recsys_accel.models.core.training import Start
+from recsys_accel.models.core.training import Run
+from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Square, diagonalizing
 from recsys_accel.models.factors.model import (
-    MOST_FACTORS,
-    FactorModel,
     host_factors,
     random_vectors,
 )
@@ -37,7 +36,7 @@ from recsys_accel.serving.scorers import Scorer
 
 
 @dataclass
-class ExplicitALS(FactorModel, RatingModel, Iterative):
+class ExplicitALS(Alternating, RatingModel):
     """Matrix factorisation of ratings, by solving for all items and all users in turn.
 
     A rating's estimate is ``mean + b[u] + b[i] + p[u] @ q[i]``. Over the observed ratings, in
@@ -87,15 +86,13 @@ class ExplicitALS(FactorModel, RatingModel, Iterative):
             )
         check_choice("biases", self.biases, [True, False])
         check_penalty("bias_regularization", self.bias_regularization)
-        check_choice("solver", self.solver, ["cg", "exact"])
-        check_integer("cg_steps", self.cg_steps, most=MOST_FACTORS)
 
     def _ridge(self, counts: Integers) -> Doubles:
         if isinstance(self.regularization, str):
             return natural_penalty(counts)
         return np.asarray(self.regularization * counts ** float(self.frequency_scaling))
 
-    def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:
+    def _epochs(self, ratings: Ratings, backend: Backend, run: Run) -> Iterator[Epoch]:
         terms, factors, spread = (
             plain_terms(ratings) if self.biases else {},
             self.factors,
@@ -103,33 +100,43 @@ class ExplicitALS(FactorModel, RatingModel, Iterative):
         )
         fit = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
         weighted = ratings.holding(fit.weights), ratings.holding(fit.weights * fit.residuals)
-        constant = float((fit.weights * fit.residuals) @ fit.residuals)
+        constant = fit.squared_errors()
         fit.sweep()
         rng, shape = np.random.default_rng(self.seed), ratings.matrix.shape
         vectors = {
-            "user": random_vectors(rng, shape[0], factors, 0.5 if start is None else 0.01),
+            "user": random_vectors(rng, shape[0], factors, 0.5 if run.start is None else 0.01),
             "item": np.zeros((shape[1], factors), np.float32),
         }
-        if start is not None:
-            carry_over(start, vectors, fit, spread)
+        if run.start is not None:
+            carry_over(run.start, vectors, fit, spread)
+        if run.done:
+            vectors = {name: run.state[f"{name}_vectors"] for name in vectors}
+            fit.biases = {name: run.state[f"{name}_biases"] for name in terms}
         users = _Side(self, backend, weighted, fit, "user", vectors["user"])
-        items = _Side(self, backend, _transposed(*weighted), fit, "item", vectors["item"])
+        items = _Side(self, backend, _transposed(backend, *weighted), fit, "item", vectors["item"])
+        sides = {"user": users, "item": items}
 
         def parameters() -> Parameters:
-            sides = {"user": users, "item": items}
             fit.biases |= {name: sides[name].host_biases() for name in terms}
             return fit.parameters() | {
                 f"{name}_factors": host_factors(backend, side.table, factors) * math.sqrt(spread)
                 for name, side in sides.items()
             }
 
-        item_penalty = np.zeros((factors, factors))
-        for _ in range(self.epochs if start is None else start.epochs):
+        def state() -> Parameters:
+            found = {"item_penalty": item_penalty}
+            for name, side in sides.items():
+                found[f"{name}_vectors"] = host_factors(backend, side.table, factors)
+                found[f"{name}_biases"] = side.host_biases()
+            return found
+
+        item_penalty = run.state.get("item_penalty", np.zeros((factors, factors)))
+        for _ in range(run.done, run.epochs):
             items.solve(users, (users.vector_penalty(), item_penalty))
             objective = users.solve(items, None)
             item_penalty = items.vector_penalty()
             loss = constant + objective + item_penalty.trace() + items.bias_terms()
-            yield Epoch({"loss": _finite(loss, self) * spread**2}, parameters)
+            yield Epoch({"loss": _finite(loss, self) * spread**2}, parameters, state)
 
     def _scorer(self, parameters: Parameters, ratings: Ratings, backend: Backend) -> Scorer:
         return RidgeUsers(backend, parameters, ratings, self._ridge).scorer()
@@ -153,13 +160,15 @@ class _Side:
     ) -> None:
         self._model, self._backend, self._factors = model, backend, model.factors
         (weights, targets), biased = weighted, bool(model.biases)
-        self._ridge = model._ridge(np.diff(weights.indptr)).astype(np.float32)
+        counts = backend.team.total(np.diff(weights.indptr).astype(np.int64))
+        self._ridge = model._ridge(counts).astype(np.float32)
         self._bias_penalty = start.penalties.get(name, 0)
         self._spectrum = penalty_spectrum(model.factors, self._bias_penalty if biased else None)
-        self._masses, self._sums = (one.sum(axis=1, dtype=np.float64) for one in weighted)
-        steps = model.cg_steps if model.solver == "cg" else None
+        self._masses, self._sums = (
+            backend.team.total(one.sum(axis=1, dtype=np.float64)) for one in weighted
+        )
         problems = RowProblems(
-            weights.indptr, weights.indices, weights.data, targets.data, self._ridge, steps
+            weights.indptr, weights.indices, weights.data, targets.data, self._ridge, model._steps()
         )
         self._problems = backend.prepare_rows(problems, len(self._spectrum))
         self.table = backend.table(np.pad(vectors, [(0, 0), (0, int(biased))]))
@@ -211,10 +220,12 @@ class _Side:
             self.table = self._backend.put(self.table, 0, self._factors, last_column[:, None])
 
 
-def _transposed(first: sparse.csr_array, second: sparse.csr_array) -> tuple[Any, Any]:
+def _transposed(
+    backend: Backend, first: sparse.csr_array, second: sparse.csr_array
+) -> tuple[Any, Any]:
     """Transpose two float32 matrices of one pattern in one pass, as the parts of a complex one."""
     both = np.column_stack([first.data, second.data]).view(np.complex64)[:, 0]
-    turned = with_values(first, both).T.tocsr()
+    turned = backend.transposed(with_values(first, both))
     return turned.real, turned.imag
 
 

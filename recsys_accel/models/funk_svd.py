@@ -11,9 +11,9 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.models.core.iterative import Epoch, Iterative, rates
+from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.storage import Parameters
-from recsys_accel.models.core.training import Start
+from recsys_accel.models.core.training import Run, rates
 from recsys_accel.models.factors.model import FactorModel, random_vectors
 from recsys_accel.models.ratings import time_terms
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
@@ -84,6 +84,7 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
     schedule: str = "constant"
 
     _kept = 0.75
+    _depends_on_threads = True
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -134,7 +135,7 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
             return 25 + 0.25 * counts
         return float(self.implicit_regularization) * counts
 
-    def _epochs(self, ratings: Ratings, backend: Backend, start: Start | None) -> Iterator[Epoch]:
+    def _epochs(self, ratings: Ratings, backend: Backend, run: Run) -> Iterator[Epoch]:
         names, terms = self._time_terms(), plain_terms(ratings) if self.biases else {}
         layout = (
             time_terms.lay_out(ratings, names, self.periods, self.drift_exponent) if names else {}
@@ -144,8 +145,8 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         fit.sweep()
         rng, spread = np.random.default_rng(self.seed), ratings.scale.spread
         vectors = self._first_vectors(ratings, rng)
-        if start is not None:
-            carry_over(start, vectors, fit, spread)
+        if run.start is not None:
+            carry_over(run.start, vectors, fit, spread)
         descent = Descent(
             backend,
             ratings,
@@ -161,16 +162,19 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
                 self._check_stable(float(np.ptp(found[f"{side}_factors"])) / 10 / math.sqrt(spread))
             return found | layout
 
-        epochs, warm_up = (
-            (self.epochs, min(_WARM_UP, self.epochs)) if start is None else (start.epochs, 1)
-        )
-        least = math.inf
-        for epoch, rate in enumerate(rates(self.learning_rate, self.schedule, epochs), 1):
-            loss = descent.step(rate, int(rng.integers(2**31)))
+        def state() -> Parameters:
+            return descent.state() | {"least_loss": np.array([least])}
+
+        warm_up, least = min(_WARM_UP, self.epochs) if run.start is None else 1, math.inf
+        if run.done:
+            descent.restore(run.state)
+            least = float(run.state["least_loss"][0])
+        for epoch, rate, seed in run.steps(rng, self.learning_rate, self.schedule):
+            loss = descent.step(rate, seed)
             self._check_stable(math.inf if loss > max(1, 2 * least) else loss)
             least = min(least, loss)
             descent.settle(rate, min(1, epoch / warm_up))
-            yield Epoch({"loss": loss * spread**2}, parameters)
+            yield Epoch({"loss": loss * spread**2}, parameters, state)
 
     def _first_vectors(self, ratings: Ratings, rng: np.random.Generator) -> dict[str, Floats]:
         vectors = {

@@ -10,16 +10,16 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, RowProblems
-from recsys_accel.checks import check_choice, check_integer, check_number
+from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
-from recsys_accel.models.core.iterative import Epoch, Iterative
+from recsys_accel.models.core.iterative import Epoch
 from recsys_accel.models.core.storage import Parameters
-from recsys_accel.models.core.training import Start
+from recsys_accel.models.core.training import Run
+from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Basis, Square, diagonalizing
 from recsys_accel.models.factors.model import (
-    MOST_FACTORS,
-    FactorModel,
     NewUsers,
     host_factors,
     random_vectors,
@@ -32,7 +32,7 @@ _NEWCOMER = 0.01  # A new user's first vector in an update: short, so as not to 
 
 
 @dataclass
-class ImplicitALS(FactorModel, Iterative):
+class ImplicitALS(Alternating):
     """Matrix factorisation for clicks, plays and purchases.
 
     It minimises, over *all* pairs of a user ``u`` and an item ``i``::
@@ -78,38 +78,24 @@ class ImplicitALS(FactorModel, Iterative):
         check_number("alpha", self.alpha, 0)
         check_choice("confidence", self.confidence, ["log", "linear"])
         check_number("frequency_scaling", self.frequency_scaling, 0, 1)
-        check_choice("solver", self.solver, ["cg", "exact"])
-        check_integer("cg_steps", self.cg_steps, most=MOST_FACTORS)
 
     @property
     def regularization_(self) -> float:
         """The weight of the penalty that was used, which ``"auto"`` leaves to the data."""
         return float(self.parameters_["regularization"][0])
 
-    def _epochs(
-        self, histories: Histories, backend: Backend, start: Start | None
-    ) -> Iterator[Epoch]:
-        preferences = histories.preferences
-        by_item, by_user = self._weights(preferences.T.tocsr()), self._weights(preferences)
-        confidence = by_user.nnz + float(by_user.data.sum(dtype=np.float64))
-        regularization = self._regularization(by_user, by_item, confidence / by_user.nnz)
-        item_scales, user_scales = (
-            np.sqrt(self._ridge(side, regularization)) for side in (by_item, by_user)
-        )
-        steps = self.cg_steps if self.solver == "cg" else None
-        by_item, by_user = (
-            backend.prepare_rows(self._pose(side, regularization, steps), self.factors)
-            for side in (by_item, by_user)
-        )
-
-        rng = np.random.default_rng(self.seed)
-        users = random_vectors(
-            rng, preferences.shape[0], self.factors, 1.0 if start is None else _NEWCOMER
-        )
-        items = np.zeros((preferences.shape[1], self.factors), np.float32)
-        if start is not None:
-            users, items = start.carry("user_factors", users), start.carry("item_factors", items)
-        users, items = backend.table(users), backend.table(items)
+    def _epochs(self, histories: Histories, backend: Backend, run: Run) -> Iterator[Epoch]:
+        by_user, team = self._weights(histories.preferences), backend.team
+        by_item = backend.transposed(by_user)
+        count, extra = team.total(np.array([by_user.nnz, by_user.data.sum(dtype=np.float64)]))
+        regularization = self._regularization(by_user, by_item, 1 + extra / count, team)
+        problems = [
+            self._pose(side, regularization, self._steps(), team) for side in (by_item, by_user)
+        ]
+        item_scales, user_scales = (np.sqrt(side.ridge) for side in problems)
+        by_item, by_user = (backend.prepare_rows(side, self.factors) for side in problems)
+        del problems  # A device has copies of its own.
+        users, items = map(backend.table, self._first_vectors(histories.sums.shape, run))
 
         def parameters() -> Parameters:
             return {
@@ -118,8 +104,11 @@ class ImplicitALS(FactorModel, Iterative):
                 "regularization": np.array([regularization]),
             }
 
-        item_penalty = np.zeros((self.factors, self.factors))
-        for _ in range(self.epochs if start is None else start.epochs):
+        def state() -> Parameters:
+            return parameters() | {"item_penalty": item_penalty}
+
+        item_penalty = run.state.get("item_penalty", np.zeros((self.factors, self.factors)))
+        for _ in range(run.done, run.epochs):
             gram = self._gram(backend, users)
             user_penalty = (
                 self._gram(backend, users, user_scales)
@@ -136,7 +125,18 @@ class ImplicitALS(FactorModel, Iterative):
                 else regularization * np.diag(basis.spectrum.astype(np.float64))
             )
             # The users' objectives hold every term but the constant and the items' penalty.
-            yield Epoch({"loss": objective + confidence + float(item_penalty.trace())}, parameters)
+            loss = float(objective + count + extra + item_penalty.trace())
+            yield Epoch({"loss": loss}, parameters, state)
+
+    def _first_vectors(self, shape: tuple[int, int], run: Run) -> tuple[Floats, Floats]:
+        if run.done:
+            return run.state["user_factors"], run.state["item_factors"]
+        rng, start = np.random.default_rng(self.seed), run.start
+        users = random_vectors(rng, shape[0], self.factors, 1.0 if start is None else _NEWCOMER)
+        items = np.zeros((shape[1], self.factors), np.float32)
+        if start is None:
+            return users, items
+        return start.carry("user_factors", users), start.carry("item_factors", items)
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         new_users = NewUsers(backend, parameters["item_factors"])
@@ -162,12 +162,12 @@ class ImplicitALS(FactorModel, Iterative):
         """Return ``c - 1`` for each preference."""
         values = preferences.data
         amounts = np.log1p(values) if self.confidence == "log" else values
-        self._finite(float(amounts.max()) * self.alpha, most=_LARGEST)
+        self._finite(float(amounts.max(initial=0)) * self.alpha, most=_LARGEST)
         weights = (amounts * self.alpha).astype(np.float32, copy=False)
         return with_values(preferences, weights)
 
     def _regularization(
-        self, by_user: sparse.csr_array, by_item: sparse.csr_array, confidence: float
+        self, by_user: sparse.csr_array, by_item: sparse.csr_array, confidence: float, team: Team
     ) -> float:
         """Return the setting or, for ``"auto"``, the level of the noise at this mean confidence.
 
@@ -177,32 +177,38 @@ class ImplicitALS(FactorModel, Iterative):
         """
         if not isinstance(self.regularization, str):
             return float(self.regularization)
-        lengths = [np.diff(side.indptr) for side in (by_user, by_item)]
+        lengths = [team.total(np.diff(side.indptr).astype(np.int64)) for side in (by_user, by_item)]
         noise = confidence**0.75 * sum(math.sqrt(one[one > 0].mean()) for one in lengths)
         # Tiny data is all noise by that measure. The first component is at least twice this.
         ceiling = confidence * math.sqrt(max(one.max() for one in lengths)) / 2
-        scalings = [self._ridge(side, 1.0).mean(dtype=np.float64) for side in (by_user, by_item)]
+        scalings = [
+            self._ridge(side, 1.0, team).mean(dtype=np.float64) for side in (by_user, by_item)
+        ]
         return float(min(noise, ceiling) / math.sqrt(math.prod(scalings)))
 
-    def _ridge(self, weights: sparse.csr_array, regularization: float) -> Floats:
+    def _ridge(self, weights: sparse.csr_array, regularization: float, team: Team) -> Floats:
         rows, columns = weights.shape
         if not self.frequency_scaling:
             return np.full(rows, regularization, np.float32)
-        confidence = columns + weights.sum(axis=1)
+        confidence = columns + team.total(weights.sum(axis=1))
         with np.errstate(over="ignore"):
             ridge: Floats = (regularization * confidence**self.frequency_scaling).astype(np.float32)
         self._finite(ridge.max())
         return ridge
 
     def _pose(
-        self, weights: sparse.csr_array, regularization: float, steps: int | None
+        self,
+        weights: sparse.csr_array,
+        regularization: float,
+        steps: int | None,
+        team: Team = ALONE,
     ) -> RowProblems:
         """Pose each row's problem.
 
         A preference adds ``c * (1 - s)**2``, of which the Gram matrix of all pairs holds ``s**2``.
         That leaves ``(c - 1) * s**2 - 2 * c * s`` and the constant ``c``.
         """
-        ridge = self._ridge(weights, regularization)
+        ridge = self._ridge(weights, regularization, team)
         return RowProblems(
             weights.indptr, weights.indices, weights.data, weights.data + 1, ridge, steps
         )

@@ -18,7 +18,6 @@ from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
 from recsys_accel.models.core.progress import History, counting
 from recsys_accel.models.core.storage import Parameters, pack_sparse, unpack_sparse
-from recsys_accel.models.memory import require_memory
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.model import RatingModel
 from recsys_accel.models.ratings.neighbors import VoteScorer
@@ -130,7 +129,7 @@ class _Neighbors(RatingModel):
     def _link(self, rows: Any, backend: Backend) -> Parameters:
         name, count = type(self).__name__, rows.shape[0]
         kept = count * min(self.neighbors, count)
-        require_memory(backend, 16 * kept, f"{name} with {kept:,} weights", "Lower neighbors.")
+        backend.require_memory(16 * kept, f"{name} with {kept:,} weights", "Lower neighbors.")
         space, blocks = Space(self._likeness(), rows, backend), []
         with counting(name, count, "row", self.progress) as advance:
             for some in spans(count, _BLOCK_ROWS):

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from recsys_accel.backends.problems import Integers, Lists
+from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
 from recsys_accel.matrices import with_values
@@ -18,22 +19,30 @@ _LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
 class Histories:
     """A matrix of users by items that holds the summed value of every pair that was seen."""
 
-    def __init__(self, sums: sparse.csr_array, seen: sparse.csr_array | None = None) -> None:
+    def __init__(
+        self, sums: sparse.csr_array, seen: sparse.csr_array | None = None, team: Team = ALONE
+    ) -> None:
         """With ``seen``, only its pairs are kept off the users' lists."""
+        self._team = team
         self.sums, self._pairs = sums, Lists.of(sums)
         self.seen = self._pairs if seen is None else Lists.of(seen)
         self.shared: dict[Any, Any] | None = None
         """Where fits may leave work for the next, once ``share_work`` has allowed it."""
 
     @classmethod
-    def of(cls, log: Interactions) -> "Histories":
-        """Take a log."""
+    def of(cls, log: Interactions, team: Team = ALONE) -> "Histories":
+        """Take a log, or one member's users of it."""
         if log.seen is None or log.seen.all():
-            return cls(log.matrix())
+            return cls(log.matrix(), None, team)
         seen = Interactions(
             log.users, log.items, log.user_codes[log.seen], log.item_codes[log.seen]
         )
-        return cls(log.matrix(), seen.matrix())
+        return cls(log.matrix(), seen.matrix(), team)
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        """What a model learns from, as ``Ratings.matrix`` is."""
+        return self.preferences
 
     def share_work(self) -> None:
         """Announce that several fits will follow."""
@@ -61,10 +70,10 @@ class Histories:
 
     def require_evidence(self) -> None:
         """Raise unless a model can learn from these."""
-        if not self.preferences.nnz:
+        if not self._team.total(self.preferences.nnz):
             cause = (
                 "no user and item pair has values that sum to more than 0"
-                if self.sums.nnz
+                if self._team.total(self.sums.nnz)
                 else "it is empty"
             )
             raise DataError(f"There is nothing to learn from this data: {cause}.")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends.problems import Integers, Lists, Mask
+from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
 from recsys_accel.matrices import with_values
@@ -42,9 +43,11 @@ class Ratings:
     weights: Doubles | None
     times: NDArray[np.datetime64] | None
     seen: Lists
+    team: Team = ALONE
+    """Whose members hold the other users' ratings, and so share ``scale``."""
 
     @classmethod
-    def of(cls, log: Interactions) -> "Ratings":
+    def of(cls, log: Interactions, team: Team = ALONE) -> "Ratings":
         """Take a log, in which a value of NaN stands for an item that was only seen."""
         if log.values is None and len(log):
             raise DataError(
@@ -67,7 +70,7 @@ class Ratings:
         rated = ~np.isnan(values)
         if weights is not None:
             rated &= weights > 0
-        everything = cls(matrix, weights, times, Lists.of(matrix))
+        everything = cls(matrix, weights, times, Lists.of(matrix), team)
         if rated.all():
             return everything
         return everything._some(
@@ -79,14 +82,17 @@ class Ratings:
 
     def require_evidence(self) -> None:
         """Raise unless a model can learn from these."""
-        if not len(self):
+        count, ones = self.team.total(
+            np.array([len(self), np.count_nonzero(self.matrix.data == 1)])
+        )
+        if not count:
             raise DataError(
                 "There is nothing to learn from this data: it has no rating of any weight."
             )
-        if len(self) > _CHANCE_ONES and (self.matrix.data == 1).all():
+        if ones == count > _CHANCE_ONES:
             raise DataError(
                 "Predicting ratings needs ratings, "
-                f"and all {len(self):,} values of this data are 1. "
+                f"and all {count:,} values of this data are 1. "
                 "For clicks or purchases, use a ranking model, such as ImplicitALS."
             )
 
@@ -128,11 +134,18 @@ class Ratings:
     @cached_property
     def scale(self) -> Scale:
         """The weighted mean and standard deviation, which is 1 if all ratings are equal."""
-        values, low, high = self.matrix.data, self.matrix.data.min(), self.matrix.data.max()
-        mean = np.average(values, weights=self.weights).clip(low, high)
-        spread = np.sqrt(np.average((values - mean) ** 2, weights=self.weights))
-        weight = 1 if self.weights is None else self.weights.mean()
-        return Scale(*map(float, (mean, spread or 1, low, high, weight)))
+        values, total = self.matrix.data, self.team.total
+
+        def weighted_sum(terms: Any) -> Any:
+            return total((terms if self.weights is None else terms * self.weights).sum())
+
+        ends = self.team.gather([values.min(initial=np.inf), values.max(initial=-np.inf)])
+        low, high = min(one[0] for one in ends), max(one[1] for one in ends)
+        count = total(len(self))
+        mass = count if self.weights is None else total(self.weights.sum())
+        mean = (weighted_sum(values) / mass).clip(low, high)
+        spread = np.sqrt(weighted_sum((values - mean) ** 2) / mass)
+        return Scale(*map(float, (mean, spread or 1, low, high, mass / count)))
 
     def standardized(self, scale: Scale) -> Doubles:
         """Return the ratings in standard deviations from the mean."""
@@ -158,4 +171,5 @@ class Ratings:
             None if self.weights is None else self.weights[positions],
             None if self.times is None else self.times[positions],
             seen,
+            self.team,
         )

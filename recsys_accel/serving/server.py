@@ -15,6 +15,7 @@ from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids, as_list
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
+from recsys_accel.machine import require_memory
 from recsys_accel.matrices import one_row
 from recsys_accel.serving.alike import Finder
 from recsys_accel.serving.filters import ItemFilter, Offer, is_log
@@ -24,6 +25,7 @@ from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer, popular
 MOST_RESULTS = 1_000_000_000
 """Users times ``k`` in one call. As ``Recommendations``, this many take 28 GB."""
 
+_RESULT_BYTES = 40
 _BLOCK_USERS = 1 << 15
 _BLOCK_CANDIDATES = 1 << 22
 
@@ -279,6 +281,8 @@ def _empty_lists(count: int, k: int) -> TopK:
             f"{count:,} lists times k={k:,} is more than the {MOST_RESULTS:,} results that one "
             "call returns. Lower k, or ask for fewer at a time."
         )
+    job = f"Making {count:,} lists of k={k:,}"
+    require_memory(_RESULT_BYTES * count * k, job, "Lower k, or ask for fewer at a time.")
     return TopK(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
 
 

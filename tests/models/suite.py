@@ -304,6 +304,7 @@ class ModelSuite:
             "device",
             "threads",
             "progress",
+            "devices",
             "seed",
         }
         assert mathematical - {"epochs", *self.elsewhere} <= set(dict(self.changes))

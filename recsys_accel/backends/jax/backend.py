@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from recsys_accel.backends.jax import kernels
+from recsys_accel.backends.jax.shapes import pad, round_up
 from recsys_accel.backends.portable.backend import ArrayBackend, Buckets
 from recsys_accel.backends.portable.least_squares import PaddedRows
 from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan
@@ -23,21 +24,24 @@ from recsys_accel.backends.problems import (
     Pulls,
     RatingState,
 )
-from recsys_accel.backends.threads import run_tasks, usable_cores
+from recsys_accel.backends.threads import run_tasks
+from recsys_accel.machine import usable_cores
 
 _LONGEST_CHUNK = 1 << 16  # Entries of a sparse matrix in one step of a scan.
 
 
-def _pad(array: NDArray[Any], length: int, value: int = 0) -> NDArray[Any]:
-    widths = [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1)
-    return np.pad(array, widths, constant_values=value)
-
-
-def _round_up(size: int, base: int) -> int:
-    power = 1
-    while power < size:
-        power *= base
-    return power
+def in_batches(
+    bucket: PaddedRows, count: int, batch: int, rows: int, shares: int = 1
+) -> PaddedRows:
+    """Reshape to ``(batches, batch)`` rows, in equal shares that each hold ``count`` or more."""
+    batches = -(-count // batch)
+    batch, batches = -(-count // batches), batches * shares
+    # Filler rows are empty and numbered past the table's end, where writes are dropped.
+    fillers = PaddedRows(rows=rows, indices=0, weights=0, targets=0, ridge=1)
+    return PaddedRows._make(
+        pad(array, batches * batch, filler).reshape(batches, batch, *array.shape[1:])
+        for array, filler in zip(bucket, fillers, strict=True)
+    )
 
 
 class JaxBackend(ArrayBackend):
@@ -82,24 +86,17 @@ class JaxBackend(ArrayBackend):
         return np.array(array.block_until_ready())  # A copy: the buffer may be donated later.
 
     def synchronize(self, array: Array) -> None:
-        jax.block_until_ready(array)  # type: ignore[no-untyped-call]
+        jax.block_until_ready(array)
 
     def entries(self, matrix: Array, rows: Integers, columns: Integers) -> NDArray[Any]:
-        length = _round_up(len(rows), 4)
-        return super().entries(matrix, _pad(rows, length), _pad(columns, length))[: len(rows)]
+        length = round_up(len(rows), 4)
+        return super().entries(matrix, pad(rows, length), pad(columns, length))[: len(rows)]
 
     def product(self, left: Array, right: Array) -> Array:
         return kernels.product(left, right)
 
     def place_bucket(self, bucket: PaddedRows, batch: int, rows: int) -> list[PaddedRows]:
-        batches = -(-len(bucket.rows) // batch)
-        batch = -(-len(bucket.rows) // batches)
-        # Filler rows are empty and numbered past the table's end, where writes are dropped.
-        fillers = PaddedRows(rows=rows, indices=0, weights=0, targets=0, ridge=1)
-        arrays = (
-            _pad(array, batches * batch, filler).reshape(batches, batch, *array.shape[1:])
-            for array, filler in zip(bucket, fillers, strict=True)
-        )
+        arrays = in_batches(bucket, len(bucket.rows), batch, rows)
         return [PaddedRows(*map(self.to_device, arrays))]
 
     def solve_buckets(
@@ -114,7 +111,7 @@ class JaxBackend(ArrayBackend):
             result = kernels.solve_bucket(
                 bucket, fixed, spectrum, current, prepared.steps, observed
             )
-            return jax.block_until_ready(result) if self.device == "cpu" else result  # type: ignore[no-untyped-call]
+            return jax.block_until_ready(result) if self.device == "cpu" else result
 
         # XLA compiles a program, and on a CPU runs a scan of small batches, on about one core.
         results = run_tasks(solve, prepared.parts, self._threads)
@@ -133,16 +130,17 @@ class JaxBackend(ArrayBackend):
 
     def prepare_sparse(self, matrix: sparse.csr_array) -> tuple[tuple[Array, ...], int]:
         entries, height = matrix.tocoo(), matrix.shape[0]
-        unit = min(_round_up(max(matrix.nnz, 256), 2), _LONGEST_CHUNK)
-        length = max(unit, matrix.nnz + -matrix.nnz % unit)
+        length = round_up(max(matrix.nnz, 256), 2)
+        if length > _LONGEST_CHUNK:  # A few lengths to each doubling.
+            length = matrix.nnz + -matrix.nnz % max(_LONGEST_CHUNK, length // 16)
         rows, columns = (one.astype(np.int32) for one in entries.coords)
-        padded = _pad(rows, length, height), _pad(columns, length), _pad(entries.data, length)
+        padded = pad(rows, length, height), pad(columns, length), pad(entries.data, length)
         return tuple(map(self.to_device, padded)), height
 
     def sparse_product(self, prepared: tuple[tuple[Array, ...], int], dense: Array) -> Array:
         entries, height = prepared
         chunk = min(
-            _round_up(self.batch_floats // dense.shape[1], 2), len(entries[0]), _LONGEST_CHUNK
+            round_up(self.batch_floats // dense.shape[1], 2), len(entries[0]), _LONGEST_CHUNK
         )
         return kernels.sparse_product(entries, dense, height, chunk)
 
@@ -172,17 +170,17 @@ class JaxBackend(ArrayBackend):
         return state, float(self.to_host(errors).sum(dtype=np.float64))
 
     def padded_rows(self, count: int) -> int:
-        return _round_up(count, 2)
+        return round_up(count, 2)
 
     def select(
         self, scores: Array, k: int, excluded: tuple[Integers, Integers], allowed: Array
     ) -> tuple[NDArray[np.int32], Floats]:
-        pairs = _round_up(max(len(excluded[0]), 1024), 4)
+        pairs = round_up(max(len(excluded[0]), 1024), 4)
         rows, columns = (
-            self.to_device(_pad(one.astype(np.int32), pairs, len(scores))) for one in excluded
+            self.to_device(pad(one.astype(np.int32), pairs, len(scores))) for one in excluded
         )
         best = kernels.select(
-            scores, min(_round_up(max(k, 16), 2), scores.shape[1]), rows, columns, allowed
+            scores, min(round_up(max(k, 16), 2), scores.shape[1]), rows, columns, allowed
         )
         best_items, best_scores = (self.to_host(array)[:, :k] for array in best)
         return best_items, best_scores

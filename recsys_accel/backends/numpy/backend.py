@@ -38,7 +38,8 @@ from recsys_accel.backends.problems import (
     TopK,
 )
 from recsys_accel.backends.spans import even_spans, lower_tiles, spans
-from recsys_accel.backends.threads import run_tasks, usable_cores
+from recsys_accel.backends.threads import run_tasks
+from recsys_accel.machine import usable_cores
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
 _TILE = 768  # Rows and columns of the inverse in one task.
@@ -154,6 +155,11 @@ class NumpyBackend(Backend):
             return solve_exact(*arguments, scratch, lanes_of(width))
 
         return current, sum(run_tasks(solve, prepared.tasks, self.threads))
+
+    def solve_once(self, problems: RowProblems, fixed: Floats, spectrum: Floats) -> Floats:
+        rows = np.empty((len(problems.ridge), fixed.shape[1]), np.float32)
+        self.solve_rows(self.prepare_rows(problems, len(spectrum)), fixed, spectrum, rows)
+        return rows[:, : len(spectrum)]
 
     def prepare_items(self, items: Floats) -> Catalogue:
         return Catalogue.of(items)

@@ -76,8 +76,10 @@ class Runs:
             lanes_of(state.users.shape[1]),
         )
 
+        blocks = {place: runs.copy() for place, runs in self._blocks.items()}  # To shuffle.
+
         def visit(part: int, turn: int, seed: int, row: int) -> Any:
-            runs = self._blocks[row, (row + turn) % groups]
+            runs = blocks[row, (row + turn) % groups]
             first, last = (len(runs) * edge // passes for edge in (part, part + 1))
             _shuffle(runs, first, last, new_state(seed + row))
             return descend(runs[first:last], *model)

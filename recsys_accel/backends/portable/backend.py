@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends.contract import Backend
-from recsys_accel.backends.portable.buckets import buckets
+from recsys_accel.backends.portable.buckets import bucket_lengths, buckets, coarse_lengths
 from recsys_accel.backends.portable.inverse import sweep_inverse
 from recsys_accel.backends.portable.least_squares import PaddedRows
 from recsys_accel.backends.portable.overlaps import ArrayOverlaps
@@ -105,12 +105,30 @@ class ArrayBackend(Backend):
         return self.product(table, self.to_device(basis))
 
     def prepare_rows(self, problems: RowProblems, factors: int) -> Buckets:
-        parts = []
-        for bucket in buckets(problems, self.shape_cost):
-            length = bucket.indices.shape[1] + (0 if problems.steps else factors)
-            batch = max(1, min(len(bucket.rows), self.batch_floats // (length * factors)))
+        parts, lengths = [], self.team.total(np.diff(problems.indptr).astype(np.int64))
+        for bucket in buckets(problems, bucket_lengths(lengths, self.shape_cost)):
+            batch = self._batch(bucket, factors, problems.steps)
             parts += self.place_bucket(bucket, batch, len(problems.ridge))
         return Buckets(parts, problems.steps)
+
+    def _batch(self, bucket: PaddedRows, factors: int, steps: int | None) -> int:
+        length = bucket.indices.shape[1] + (0 if steps else factors)
+        return max(1, self.batch_floats // (length * factors))
+
+    def solve_once(self, problems: RowProblems, fixed: Array, spectrum: Floats) -> Floats:
+        factors = len(spectrum)
+        found = np.zeros((len(problems.ridge), factors), np.float32)
+        for bucket in buckets(problems, coarse_lengths(np.diff(problems.indptr))):
+            count = self.padded_rows(len(bucket.rows))
+            repeated = np.arange(count, dtype=np.int32).clip(max=len(bucket.rows) - 1)
+            padded = PaddedRows(
+                np.arange(count, dtype=np.int32), *(a[repeated] for a in bucket[1:])
+            )
+            parts = self.place_bucket(padded, self._batch(bucket, factors, None), count)
+            start = self.table(np.zeros((count, factors), np.float32))
+            solved, _ = self.solve_rows(Buckets(parts, None), fixed, spectrum, start)
+            found[bucket.rows] = self.to_host(solved)[: len(bucket.rows)]
+        return found
 
     def solve_rows(
         self,
@@ -120,6 +138,7 @@ class ArrayBackend(Backend):
         current: Array,
         observed: Observed | None = None,
     ) -> tuple[Array, float]:
+        spectrum = self.team.array_of(0, spectrum)  # It goes with the basis of `rotate`.
         observed = observed and Observed(*map(self.to_device, observed))
         solved, objectives = self.solve_buckets(
             prepared, fixed, self.to_device(spectrum), current, observed
@@ -208,8 +227,9 @@ class ArrayBackend(Backend):
 
     def dense_transpose(self, block: sparse.csr_array, width: int) -> Array:
         """Return ``block.T``, dense and padded to ``width``, without sending its zeros."""
-        identity = self.to_device(np.eye(block.shape[0], width, dtype=block.dtype))
-        return self.sparse_product(self.prepare_sparse(block.T.tocsr()), identity)
+        (padded := block.T.tocsr()).resize((block.shape[1], width))
+        identity = self.to_device(np.eye(width, dtype=block.dtype))
+        return self.sparse_product(self.prepare_sparse(padded), identity)
 
     def _similarities(self, products: Array, by: Denominator, some: slice) -> Array:
         scale, term = (

@@ -25,12 +25,18 @@ def bucket_lengths(lengths: Integers, shape_cost: int) -> list[int]:
     return [int(length) for length in chosen]
 
 
-def buckets(problems: RowProblems, shape_cost: int) -> Iterator[PaddedRows]:
+def coarse_lengths(lengths: Integers) -> list[int]:
+    """Choose padded lengths from so few that all requests together meet few shapes."""
+    ladder = 4 ** np.arange(2, 17)
+    return [int(one) for one in ladder[np.unique(np.searchsorted(ladder, lengths[lengths > 0]))]]
+
+
+def buckets(problems: RowProblems, padded_lengths: list[int]) -> Iterator[PaddedRows]:
     """Yield the rows that have entries, as ``(rows, length)`` arrays on the host."""
     indptr = problems.indptr.astype(np.int64)
     entries, lengths = Lists(indptr[:-1], indptr[1:], problems.indices), np.diff(indptr)
     shorter = 0
-    for length in bucket_lengths(lengths, shape_cost):
+    for length in padded_lengths:
         rows = np.flatnonzero((shorter < lengths) & (lengths <= length)).astype(np.int32)
         _, positions = entries.take(rows).positions()
         filled = np.arange(length) < lengths[rows, None]

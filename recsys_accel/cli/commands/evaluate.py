@@ -8,7 +8,7 @@ from recsys_accel import plots
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
 from recsys_accel.cli.models import Settings, build_models
-from recsys_accel.cli.options import Machine, with_option_groups
+from recsys_accel.cli.options import Cluster, Machine, with_option_groups
 from recsys_accel.cli.output import Plot, Results, say
 from recsys_accel.evaluation import Leaderboard, compare
 from recsys_accel.evaluation.compare import metrics_for_all
@@ -41,6 +41,7 @@ def evaluate(
     metric: Annotated[
         list[str] | None, Option(help=f"{METRIC_NAMES}. Repeat for more; the first ranks.")
     ] = None,
+    cluster: Cluster = None,
 ) -> None:
     """Train models on part of a log, and compare them on the rest. --plot draws the leaderboard."""
     rating = any(map(is_of_ratings, metric or []))
@@ -64,6 +65,7 @@ def evaluate(
         test,
         metrics,
         likes=threshold,
+        cluster=cluster,
         history=next(iter(history), None),
         exclude_seen=not holding_out.include_seen,
     )

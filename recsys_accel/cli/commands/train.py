@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from recsys_accel import plots
+from recsys_accel.cli.hosts import Hosts
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
 from recsys_accel.cli.models import OneModel, Settings, build_models
 from recsys_accel.cli.options import Machine, with_option_groups
@@ -24,6 +25,7 @@ def train(
     reading: Reading,
     counts: Counts,
     machine: Machine,
+    hosts: Hosts,
     model: OneModel = "als",
     settings: Settings = None,
     validation: Annotated[
@@ -32,14 +34,30 @@ def train(
     metric: Annotated[
         str | None, Option(help="For --validation. [default: ndcg@10, or rmse]")
     ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="A file of the fit's state. The same command goes on from it.")
+    ] = None,
+    checkpoint_seconds: Annotated[float, Option(help="The least time between two of those.")] = 60,
 ) -> None:
     """Train a model on all of a log, and save it. --plot draws its learning curve."""
     (recommender,) = build_models([model], settings, machine).values()
-    if (validation or plot.plot) and not isinstance(recommender, Iterative):
+    if (validation or plot.plot or checkpoint) and not isinstance(recommender, Iterative):
         raise SettingError(
-            f"--validation and --plot need a model that learns in epochs, which {model} does not."
+            "--validation, --checkpoint and --plot need a model that learns in epochs, "
+            f"which {model} does not."
         )
-    check_output(output, file, reading.titles, validation)
+    if not hosts.process_id:
+        check_output(output, file, reading.titles, validation)
+        if checkpoint is not None:
+            check_output(checkpoint, file, reading.titles, validation, output, plot.plot)
+    if hosts != Hosts():
+        if validation or plot.plot or counts != Counts():
+            raise SettingError(
+                "--validation, --plot and the least counts do not go with --processes."
+            )
+        saving = None if checkpoint is None else (checkpoint, checkpoint_seconds)
+        hosts.train(recommender, file, reading, output, saving)
+        return
     plot.check(file, output)
     data, threshold = reading.read(file, needs_likes=recommender.feedback != "ratings")
     notes = reading.as_notes(data, threshold)
@@ -49,7 +67,7 @@ def train(
         held, _ = Reading().over(notes).read(validation, needs_likes=threshold is not None)
         stopping |= {"validation": held, "min_value": threshold}
     started = time.perf_counter()
-    recommender.fit(data, **stopping)
+    recommender.fit(data, checkpoint=checkpoint, checkpoint_seconds=checkpoint_seconds, **stopping)
     say(
         f"Trained {type(recommender).__name__} on {recommender.backend_} ({recommender.device_}) "
         f"in {time.perf_counter() - started:.1f} s"
@@ -61,5 +79,7 @@ def train(
             f"which scored {scores[recommender.best_epoch_ - 1]:.4f}"
         )
     recommender.save(output, notes)
+    if checkpoint is not None:
+        checkpoint.expanduser().unlink(missing_ok=True)
     say(f"Saved {output}")
     plot.draw(lambda axes: plots.learning_curves(recommender, axes=axes))

@@ -9,7 +9,7 @@ from recsys_accel import evaluation
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
 from recsys_accel.cli.models import OneModel, Settings, build_models, parse_value, split_setting
-from recsys_accel.cli.options import Json, Machine, with_option_groups
+from recsys_accel.cli.options import Cluster, Json, Machine, with_option_groups
 from recsys_accel.cli.output import FORMATS, Results, check_output, say
 from recsys_accel.evaluation.folds import training_data
 from recsys_accel.evaluation.spaces import Range, spaces_of
@@ -47,6 +47,7 @@ def tune(
     table: Annotated[
         Path | None, Option(help=f"Write the trials here: {', '.join(FORMATS)}.")
     ] = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Try a model's settings on held-out parts of a log, and save the best."""
@@ -70,6 +71,7 @@ def tune(
         seed=holding_out.seed,
         refit=False,
         likes=threshold,
+        cluster=cluster,
         exclude_seen=not holding_out.include_seen,
     )
     if failed := sum(trial.error is not None for trial in tuning.trials):

@@ -58,26 +58,18 @@ def read(
 
     Rows without a user, an item or a value are left out, with one warning.
     """
+    options = dict(locals())
     from recsys_accel.data.reading import (
         catalogues,
         sources,  # Arrow loads only for a file.
     )
     from recsys_accel.data.reading.assembly import Conversion, assemble
-    from recsys_accel.data.reading.events import EventTypes
 
     if not isinstance(path, str | os.PathLike):
         raise SettingError(
             f"read takes the path of one file or folder, not a {type(path).__name__}."
         )
-    types = EventTypes(event_weights, seen_events, hit_events)
-    named = {
-        "user": user,
-        "item": item,
-        "value": value,
-        "time": time,
-        "weight": weight,
-        "title": title,
-    }
+    how = Conversion.of(options)
     plain = (
         {"user", "item"}
         | ({"time"} if time_format is None else set())
@@ -85,10 +77,10 @@ def read(
     )
     raw = sources.read_log(
         Path(path).expanduser(),
-        types.with_roles(named, event),
+        how.named,
         sources.TextOptions(separator, header, encoding, frozenset(plain)),
     )
-    data = assemble(raw, Conversion(time_format, decimal, types))
+    data = assemble(raw, how)
     if titles is None:
         return data
     return replace(

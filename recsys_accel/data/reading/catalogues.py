@@ -14,7 +14,8 @@ from recsys_accel.data.reading.cells import as_text, tidy
 from recsys_accel.data.reading.delimited import TextFile
 from recsys_accel.data.reading.json_lines import JSON
 from recsys_accel.data.reading.layout import find_layout
-from recsys_accel.data.reading.sources import PARQUET, read_fields
+from recsys_accel.data.reading.parquet import PARQUET
+from recsys_accel.data.reading.sources import read_fields
 from recsys_accel.errors import DataError
 
 _CATALOGUE = {"item": "id", "title": "name"}

@@ -61,12 +61,30 @@ def to_arrow(column: Any) -> Any:
         return pa.array([as_text(cell) for cell in cells], mask=pd.isna(cells))
 
 
-def distinct(column: pa.Array) -> tuple[list[Any], NDArray[np.int32]]:
+def distinct(column: Any) -> tuple[list[Any], NDArray[np.int32]]:
     """Return a column's distinct cells, then ``None``, and each row's position among them."""
     encoded = column.dictionary_encode()
-    return [*encoded.dictionary.to_pylist(), None], to_numpy(
-        encoded.indices, len(encoded.dictionary)
-    )
+    chunks = getattr(encoded, "chunks", [encoded])  # They share the last one's dictionary.
+    cells = chunks[-1].dictionary.to_pylist() if chunks else []
+    codes = [to_numpy(chunk.indices, len(cells)) for chunk in chunks] or [np.empty(0, np.int32)]
+    return [*cells, None], codes[0] if len(codes) == 1 else np.concatenate(codes)
+
+
+def _offsets(column: Any) -> tuple[list[Any], NDArray[np.int32]] | None:
+    """Do without hashing where integers lie close together. Some of the cells may be unused."""
+    if column.null_count or not len(column):
+        return None
+    chunks: list[Any] = [
+        np.from_dlpack(one) for one in getattr(column, "chunks", [column]) if len(one)
+    ]
+    low, high = min(int(one.min()) for one in chunks), max(int(one.max()) for one in chunks)
+    if high - low > min(len(column) // 8, np.iinfo(chunks[0].dtype).max):
+        return None
+    codes = np.empty(len(column), np.int32)
+    parts = np.split(codes, np.cumsum([len(one) for one in chunks])[:-1])
+    for chunk, part in zip(chunks, parts, strict=True):
+        np.subtract(chunk, low, out=part, casting="unsafe")
+    return [*range(low, high + 1), None], codes
 
 
 def as_text(cell: Any) -> str:
@@ -104,9 +122,9 @@ def read_ids(
     column: pa.Array, role: str, *, from_text: bool
 ) -> tuple[list[Any], NDArray[np.int32]]:
     """Return ``distinct`` of a column of ids, with ``None`` for each that is missing."""
-    cells, codes = distinct(column)
     if pa.types.is_integer(column.type):
-        return cells, codes
+        return _offsets(column) or distinct(column)
+    cells, codes = distinct(column)
     if pa.types.is_floating(column.type):
         exact = 2 ** (np.finfo(f"float{column.type.bit_width}").nmant + 1)
         for at, cell in enumerate(cells):
@@ -155,7 +173,7 @@ def index_ids(
     if from_text and all(as_integer(one) is not None for one in ids):
         ids = list(map(int, ids))
     positions = np.full(len(cells), ABSENT, dtype=np.int32)
-    if isinstance(ids[0], str):
+    if ids and isinstance(ids[0], str):
         order = np.array(
             sorted(range(len(ids)), key=ids.__getitem__)
         )  # NumPy sorts objects slowly.
@@ -163,9 +181,11 @@ def index_ids(
         is_new = np.append(True, ordered[1:] != ordered[:-1])
         ordered, positions[used[order]] = ordered[is_new], is_new.cumsum() - 1
     else:
-        kind = np.int64 if max(ids) < 2**63 else np.uint64
+        kind = np.int64 if max(ids, default=0) < 2**63 else np.uint64
         ordered, positions[used] = np.unique(np.array(ids, dtype=kind), return_inverse=True)
-    return IdIndex(ordered, role), positions[codes]
+    is_own = codes.flags.writeable  # Arrow's memory is not, and may be the caller's.
+    is_same = is_own and np.array_equal(positions[:-1], np.arange(len(cells) - 1))
+    return IdIndex(ordered, role), codes if is_same else positions[codes]
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:

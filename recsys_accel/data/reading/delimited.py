@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from recsys_accel.data.reading.assembly import require_room
 from recsys_accel.errors import DataError, SettingError
 
 _QUOTING = (",", ";")
@@ -197,6 +198,8 @@ class Cells:
         blank = self._separator + " \t\x1a"
         start = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % self._skip, self._data)
         body = pa.py_buffer(self._data)[start.end() if start else 0 :]
+        if len(head := bytes(self._data[:_HEAD_BYTES])) == _HEAD_BYTES:
+            require_room(head.count(b"\n") * body.size // len(head), len(names), self._path)
         if not body.size:
             return pa.schema([(name, pa.string()) for name in names]).empty_table()
         try:

@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from recsys_accel.data.columns import Named, find_columns
+from recsys_accel.data.columns import find_columns
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.reading.assembly import Conversion, RawLog, assemble
@@ -16,8 +16,9 @@ from recsys_accel.data.reading.times import Times, read_times
 from recsys_accel.errors import DataError
 
 
-def from_frame(frame: Any, named: Named, how: Conversion) -> Interactions:
+def from_frame(frame: Any, how: Conversion) -> Interactions:
     """Convert only the columns that have a role."""
+    named = how.named
     columns = dict(frame) if isinstance(frame, Mapping) else _native_columns(frame)
     names, cells = list(map(str, columns)), list(columns.values())
     # A number is a label before it is a position, as in pandas.
@@ -40,6 +41,7 @@ def from_frame(frame: Any, named: Named, how: Conversion) -> Interactions:
         locate=lambda row: f"Row {row} of the frame, counted from 0",
         from_text=False,
         names=names,
+        is_borrowed=True,
     )
     return assemble(raw, how)
 

@@ -1,5 +1,6 @@
 """Getting the cells of a log out of files."""
 
+import hashlib
 import math
 import re
 from bisect import bisect_right
@@ -11,15 +12,15 @@ from typing import Any
 import pyarrow as pa
 
 from recsys_accel.data.columns import Chooser, Named, count_roles, find_columns
-from recsys_accel.data.reading.assembly import RawLog
+from recsys_accel.data.reading.assembly import RawLog, require_room
 from recsys_accel.data.reading.cells import NUMBER, as_text, distinct, without_point_zero
 from recsys_accel.data.reading.delimited import TextFile
 from recsys_accel.data.reading.json_lines import JSON, read_json
 from recsys_accel.data.reading.layout import Layout, find_layout, find_roles
+from recsys_accel.data.reading.parquet import PARQUET, count_rows, read_parquet, read_share
 from recsys_accel.errors import DataError, SettingError
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]{5,15})?")
-PARQUET = re.compile(r"\.(parquet|pq)(\.gz)?$", re.IGNORECASE)
 
 
 class NoRowsError(DataError):
@@ -43,20 +44,40 @@ def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
         not options.separator or set(options.separator) & set('\r\n"')
     ):
         raise SettingError(f"separator={options.separator!r} cannot stand between cells.")
-    files = [path]
-    if path.is_dir():
-        files = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.is_file()
-            and file.stat().st_size
-            and not any(part[0] in "._" for part in file.relative_to(path).parts)
-        ]
+    files = _files_at(path)
+    if len(files) > 1 and all(PARQUET.search(file.name) for file in files):
+        require_room(sum(map(count_rows, files)), 2, path)
     options = options if len(files) == 1 else replace(options, plain=frozenset())
     logs = [log for file in files if len((log := _read_file(file, named, options)).table)]
     if not logs:
         raise NoRowsError(f"{path} is empty: it has no rows of data.")
     return logs[0] if len(logs) == 1 else _join(logs)
+
+
+def read_parquet_share(path: Path, named: Named, number: int, shares: int) -> tuple[RawLog, str]:
+    """Read one of equal shares of the rows. Also sum up the files, for a check that all agree."""
+    if not path.exists():
+        raise FileNotFoundError(f"No such file or folder: {path}")
+    files = _files_at(path)
+    if others := [file for file in files if not PARQUET.search(file.name)]:
+        raise DataError(f"Several hosts read only Parquet, and {others[0]} is not. Convert it.")
+    logs = read_share(files, lambda names: find_columns(names, named), number, shares)
+    listing = repr([(file.relative_to(path).as_posix(), file.stat().st_size) for file in files])
+    return _join(logs), hashlib.sha256(listing.encode()).hexdigest()
+
+
+def _files_at(path: Path) -> list[Path]:
+    """List a folder's files, but for hidden and empty ones and its README."""
+    if not path.is_dir():
+        return [path]
+    return [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file()
+        and file.stat().st_size
+        and file.stem.lower() != "readme"
+        and not any(part[0] in "._" for part in file.relative_to(path).parts)
+    ]
 
 
 def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
@@ -81,6 +102,7 @@ def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
     }
     cells = file.cells(layout.separator, layout.skip, layout.width, list(roles.values()), kinds)
     columns = {role: cells.table[str(at)] for role, at in roles.items()}
+    del cells.table  # `locate` outlives it.
     columns |= {role: without_point_zero(columns[role]) for role in ("user", "item")}
     return RawLog(
         pa.Table.from_arrays(list(columns.values()), list(columns)),
@@ -111,31 +133,8 @@ def _kind(role: str, at: int, layout: Layout) -> Any:
 def read_fields(path: Path, choose: Chooser, encoding: str) -> RawLog:
     """Read the chosen columns of JSON or Parquet, which name them."""
     return (
-        read_json(path, choose, encoding) if JSON.search(path.name) else _read_parquet(path, choose)
+        read_json(path, choose, encoding) if JSON.search(path.name) else read_parquet(path, choose)
     )
-
-
-def _read_parquet(path: Path, choose: Chooser) -> RawLog:
-    from pyarrow import parquet
-
-    try:
-        with pa.input_stream(path, compression=None) as stream:
-            is_whole = stream.read(4) == b"PAR1"  # Some call a file .gz for its columns' codec.
-        with parquet.ParquetFile(path if is_whole else _unpacked(path)) as file:
-            names = file.schema_arrow.names
-            columns = {role: names[at] for role, at in choose(names).items()}
-            table = file.read(list(set(columns.values())))
-    except (pa.ArrowException, OSError, DataError) as error:
-        raise DataError(f"{path}: {error}") from None
-    table = pa.Table.from_arrays([table[name] for name in columns.values()], list(columns))
-    return RawLog(
-        table, columns, lambda row: f"{path}, row {row + 1}", from_text=False, names=names
-    )
-
-
-def _unpacked(path: Path) -> Any:
-    with pa.input_stream(path) as stream:
-        return pa.BufferReader(stream.read_buffer())
 
 
 def _as_texts(column: Any) -> Any:
@@ -169,9 +168,11 @@ def _join(logs: list[RawLog]) -> RawLog:
         raise DataError(f"The files differ in the types of their columns: {error}") from None
     starts = [0, *accumulate(len(log.table) for log in logs)]
 
+    locators = [log.locate for log in logs]  # The logs themselves would hold their memory.
+
     def locate(row: int) -> str:
         at = bisect_right(starts, row) - 1
-        return logs[at].locate(row - starts[at])
+        return locators[at](row - starts[at])
 
     decimal = first.decimal if all(log.decimal for log in logs) else None
     return RawLog(

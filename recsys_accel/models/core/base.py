@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend, get_backend
+from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.checks import check_integer
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.data.merging import merge, with_seen
@@ -19,11 +20,12 @@ from recsys_accel.metrics.definitions import sign_of
 from recsys_accel.metrics.measure import measure, one_metric
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models.core import storage
+from recsys_accel.models.core.checkpoints import Checkpoint, describe_validation
 from recsys_accel.models.core.custom import DenseScorer, flatten, matrix_of, unflatten
 from recsys_accel.models.core.progress import History
-from recsys_accel.models.core.settings import MACHINE_SETTINGS, Settings
+from recsys_accel.models.core.settings import Settings, name_of
 from recsys_accel.models.core.storage import Fitted, Parameters
-from recsys_accel.models.core.training import Prepared, Start, Validation
+from recsys_accel.models.core.training import Plan, Prepared, Start, Validation
 from recsys_accel.serving.alike import Finder
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.requests import Requests
@@ -44,6 +46,8 @@ class Recommender(Settings, Requests):
     feedback = "implicit"
     """What the values are to this model: ``"implicit"`` preferences, or ``"ratings"``."""
     _saved_as: ClassVar[str]
+    _depends_on_threads: ClassVar[bool] = False
+    """Whether their number changes the result."""
     _for_training: ClassVar[tuple[str, ...]] = ()
     """Settings that may be functions, because a saved model serves without them."""
 
@@ -81,11 +85,19 @@ class Recommender(Settings, Requests):
         """Return what makes a finder of similar ``"user"`` or ``"item"`` rows, if there is one."""
         return None
 
-    def _train(
-        self, histories: Any, backend: Backend, validation: Validation | None, start: Start | None
-    ) -> tuple[Parameters, History]:
+    def _train(self, histories: Any, backend: Backend, plan: Plan) -> tuple[Parameters, History]:
         """Learn. Without epochs there is nothing to stop, and an update is a whole fit."""
+        self._require_memory(histories, backend)
         return self._learn(histories, backend)
+
+    def _require_memory(self, histories: Any, backend: Backend) -> None:
+        """Refuse a fit that there is no room for."""
+
+    def _checkpoint(
+        self, path: PathLike, seconds: float, log: Interactions, validation: str, team: Team = ALONE
+    ) -> Checkpoint:
+        """Return the checkpoint of a fit to this log."""
+        raise SettingError(f"{type(self).__name__} learns in one go, so it has no checkpoint.")
 
     def _training_backend(self) -> Backend:
         return get_backend(self.backend, self.device, self.threads)
@@ -94,9 +106,9 @@ class Recommender(Settings, Requests):
         """Return the one log that training, serving and the model file work from."""
         return with_seen(data, 0.0)
 
-    def _histories(self, log: Interactions) -> Any:
+    def _histories(self, log: Interactions, team: Team = ALONE) -> Any:
         """Return what ``_learn`` and ``_scorer`` get of the log."""
-        return Histories.of(log)
+        return Histories.of(log, team)
 
     def _server(self, fitted: Fitted, histories: Any, backend: Backend) -> Server:
         learned = fitted.parameters, histories, backend
@@ -111,6 +123,8 @@ class Recommender(Settings, Requests):
         *,
         metric: str | None = None,
         patience: int | None = 5,
+        checkpoint: PathLike | None = None,
+        checkpoint_seconds: float = 60,
         **options: Any,
     ) -> Self:
         """Train, and return the model. A fit that fails or is interrupted leaves it as it was.
@@ -121,6 +135,9 @@ class Recommender(Settings, Requests):
                 keeps the best; the others need none.
             metric: For that. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.
             patience: Stop after this many epochs without a better score. ``None`` runs them all.
+            checkpoint: A file to which a model with epochs writes its state. The same fit, begun
+                again, goes on from there to the same model.
+            checkpoint_seconds: The least time between two writes. 0 writes after each epoch.
             **options: Those of ``evaluate``, such as ``min_value``.
         """
         metric, rules = one_metric(self.feedback, metric), Rules.of(options)
@@ -138,8 +155,13 @@ class Recommender(Settings, Requests):
 
         if held is not None:
             judge = Validation(score, sign_of(metric), patience)
+        plan = Plan(judge)
+        if checkpoint is not None:
+            terms = None if held is None else (metric, patience, describe_validation(held, rules))
+            file = model._checkpoint(checkpoint, checkpoint_seconds, prepared.log, repr(terms))
+            plan = Plan(judge, checkpoint=file)
         with backend.working():
-            parameters, history = model._train(prepared.histories, backend, judge, None)
+            parameters, history = model._train(prepared.histories, backend, plan)
         self._state: tuple[Fitted, Server] = model._finish(
             prepared, parameters, history, backend
         )._require_fit()
@@ -166,15 +188,18 @@ class Recommender(Settings, Requests):
         model, prepared, backend = model._begin(log)
         start = Start(fitted.parameters, users, items, int(epochs or 0))
         with backend.working():
-            parameters, history = model._train(prepared.histories, backend, None, start)
+            parameters, history = model._train(prepared.histories, backend, Plan(start=start))
         return model._finish(prepared, parameters, history, backend, fitted.notes)
 
     def prepare(self, data: Any) -> Prepared:
         """Return data in the form that ``fit`` works on, which spares several fits that step."""
         if isinstance(data, Prepared) and data.feedback == self.feedback:
             return data
-        log = replace(self._log_to_keep(as_interactions(data)), source=None)
-        histories = self._histories(log)
+        return self._prepare(as_interactions(data), ALONE)
+
+    def _prepare(self, data: Interactions, team: Team) -> Prepared:
+        log = replace(self._log_to_keep(data), source=None)
+        histories = self._histories(log, team)
         histories.require_evidence()
         return Prepared(self.feedback, log, histories)
 
@@ -199,15 +224,9 @@ class Recommender(Settings, Requests):
         notes: dict[str, Any] | None = None,
     ) -> Self:
         """Return a copy of this model that serves these parameters."""
-        settings = {
-            name: one for name, one in self.get_params().items() if name not in MACHINE_SETTINGS
-        }
-        model = replace(self)
-        model._adopt(
-            Fitted(self._saved_as, settings, parameters, history, prepared.log, notes),
-            prepared.histories,
-            backend,
-        )
+        model, settings = replace(self), self._model_settings()
+        fitted = Fitted(self._saved_as, settings, parameters, history, prepared.log, notes)
+        model._adopt(fitted, prepared.histories, backend.for_serving())
         return model
 
     def _as_fitted(self, fitted: Fitted) -> Self:
@@ -285,10 +304,7 @@ class Recommender(Settings, Requests):
         functions = {
             name: one for name in self._for_training if callable(one := fitted.settings.get(name))
         }
-        named = {
-            name: f"{storage.FUNCTION}{getattr(one, '__name__', type(one).__name__)}"
-            for name, one in functions.items()
-        }
+        named = {name: f"{storage.FUNCTION}{name_of(one)}" for name, one in functions.items()}
         storage.write(
             replace(
                 fitted,

@@ -8,11 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from recsys_accel.backends import Backend
+from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.checks import check_integer
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.files import PathLike
 from recsys_accel.models.core.base import Recommender
+from recsys_accel.models.core.checkpoints import Checkpoint, Stage, fingerprint
 from recsys_accel.models.core.progress import History, logging_epochs
+from recsys_accel.models.core.settings import name_of
 from recsys_accel.models.core.storage import Parameters
-from recsys_accel.models.core.training import Start, Validation
+from recsys_accel.models.core.training import Plan, Run, Start
 
 
 class Epoch(NamedTuple):
@@ -21,6 +26,8 @@ class Epoch(NamedTuple):
     figures: dict[str, float]
     parameters: Callable[[], Parameters]
     """Brings them to the host. They may share memory with the next epoch's."""
+    state: Callable[[], Parameters] = dict
+    """Does so with all that the next epoch needs, for ``Run.state``."""
 
     def snapshot(self) -> Parameters:
         """Return parameters that later epochs leave alone."""
@@ -36,8 +43,8 @@ class Iterative(Recommender):
     stopping in time needs less than all, or its updates would add up to too many epochs."""
 
     @abstractmethod
-    def _epochs(self, histories: Any, backend: Backend, start: Start | None, /) -> Iterator[Epoch]:
-        """Train from scratch for ``epochs``, or as ``start`` says."""
+    def _epochs(self, histories: Any, backend: Backend, run: Run, /) -> Iterator[Epoch]:
+        """Yield the epochs that are left of a run."""
 
     def ends_like_a_longer_fit(self) -> bool:
         """Whether a fit with more epochs passes through the very model that this one ends with."""
@@ -57,30 +64,53 @@ class Iterative(Recommender):
         fitted = self._require_fit()[0]
         return self._as_fitted(fitted)._epochs_behind(fitted.parameters)
 
-    def _train(
-        self, histories: Any, backend: Backend, validation: Validation | None, start: Start | None
-    ) -> tuple[Parameters, History]:
-        if start is not None:
-            start = replace(
-                start, epochs=start.epochs or self._update_epochs(start.parameters), kept=self._kept
-            )
-        count, best = self._epochs_behind({}) if start is None else start.epochs, {}
-        with logging_epochs(type(self).__name__, count, self.progress) as log:
-            for number, epoch in enumerate(self._epochs(histories, backend, start), 1):
+    def _checkpoint(
+        self, path: PathLike, seconds: float, log: Interactions, validation: str, team: Team = ALONE
+    ) -> Checkpoint:
+        settings = self._model_settings()
+        functions = [name for name, one in settings.items() if callable(one)]
+        job = {
+            "settings": f"{self._saved_as} {settings | dict.fromkeys(functions)}",
+            "functions": ", ".join(name_of(settings[name]) for name in functions),
+            "data": fingerprint(log, team),
+            "validation": validation,
+        }
+        return Checkpoint(path, seconds, job, team)
+
+    def _train(self, histories: Any, backend: Backend, plan: Plan) -> tuple[Parameters, History]:
+        validation, start, checkpoint = plan
+        stage = (checkpoint and checkpoint.read()) or Stage({}, {}, {})
+        if stage.finished:
+            return stage.best, stage.history
+        self._require_memory(histories, backend)
+        run, best = self._run(start, stage), stage.best
+        with logging_epochs(type(self).__name__, run.epochs, self.progress, stage.history) as log:
+            for number, epoch in enumerate(self._epochs(histories, backend, run), run.done + 1):
                 log.add(**epoch.figures)
                 if validation is not None:
                     parameters = epoch.snapshot()
-                    log.amend(validation=validation.judge(parameters))
-                    if not validation.epochs_since_best:
+                    log.amend(validation=validation.score(parameters))
+                    waited = validation.epochs_since_best(log.history["validation"])
+                    if not waited:
                         best = parameters | {"best_epoch": np.array([number])}
-                    if validation.is_exhausted:
+                    elif waited == validation.patience:
                         break
-        carried = {
-            name: one
-            for name, one in (start.parameters if start else {}).items()
-            if name == "best_epoch"
-        }
-        return (best or epoch.parameters()) | carried, log.history
+                if checkpoint is not None and checkpoint.is_due and number < run.epochs:
+                    checkpoint.write(Stage(log.history, epoch.state(), best))
+                    log.resume()
+        best = best or epoch.parameters()
+        if start is not None and "best_epoch" in start.parameters:
+            best["best_epoch"] = start.parameters["best_epoch"]
+        if checkpoint is not None:
+            checkpoint.write(Stage(log.history, {}, best, finished=True))
+        return best, log.history
+
+    def _run(self, start: Start | None, stage: Stage) -> Run:
+        if start is None:
+            done = len(stage.history.get("epoch", ()))
+            return Run(self._epochs_behind({}), None, done, stage.state)
+        epochs = start.epochs or self._update_epochs(start.parameters)
+        return Run(epochs, replace(start, kept=self._kept))
 
     def snapshots(self, data: Any, epochs: Collection[int]) -> Iterator[Self]:
         """Train once, and yield a fitted model after each of these numbers of epochs.
@@ -90,7 +120,8 @@ class Iterative(Recommender):
         for count in epochs:
             check_integer("epochs", count)
         model, prepared, backend = replace(self).set_params(epochs=max(epochs))._begin(data)
-        run = model._epochs(prepared.histories, backend, None)
+        model._require_memory(prepared.histories, backend)
+        run = model._epochs(prepared.histories, backend, Run(int(max(epochs))))
         with logging_epochs(type(self).__name__, max(epochs), self.progress) as log:
             for count in sorted(set(map(int, epochs))):
                 with backend.working():
@@ -103,11 +134,3 @@ class Iterative(Recommender):
                     .set_params(epochs=count)
                     ._finish(prepared, epoch.snapshot(), history, backend)
                 )
-
-
-def rates(first: float, schedule: str, epochs: int) -> list[float]:
-    """Return each epoch's learning rate: ``"constant"``, or ``"linear"`` towards 0."""
-    return [
-        float(first) * (1 - epoch / epochs if schedule == "linear" else 1)
-        for epoch in range(epochs)
-    ]

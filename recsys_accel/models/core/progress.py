@@ -13,8 +13,8 @@ History: TypeAlias = dict[str, list[float]]
 class EpochLog:
     """Collects what each epoch reports."""
 
-    def __init__(self, bar: Any) -> None:
-        self.history: History = {}
+    def __init__(self, bar: Any, earlier: History) -> None:
+        self.history = {name: list(column) for name, column in earlier.items()}
         self._bar = bar
         self._started = time.perf_counter()
 
@@ -65,10 +65,13 @@ def _bar(name: str, total: int | None, unit: str, progress: bool | None) -> Iter
 
 
 @contextmanager
-def logging_epochs(name: str, epochs: int, progress: bool | None) -> Iterator[EpochLog]:
-    """Log a fit's epochs."""
-    with _bar(name, epochs, "epoch", progress) as bar:
-        yield EpochLog(bar)
+def logging_epochs(
+    name: str, epochs: int, progress: bool | None, earlier: History | None = None
+) -> Iterator[EpochLog]:
+    """Log a fit's epochs, after any ``earlier`` ones."""
+    earlier = earlier or {}
+    with _bar(name, epochs - len(earlier.get("epoch", ())), "epoch", progress) as bar:
+        yield EpochLog(bar, earlier)
 
 
 @contextmanager

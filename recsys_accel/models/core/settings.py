@@ -1,13 +1,10 @@
 """A model's settings: the fields of a dataclass, handled as scikit-learn handles them."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.errors import SettingError
-
-MACHINE_SETTINGS = ("backend", "device", "threads", "progress")
-"""Those that a model file leaves to whoever opens it."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -27,6 +24,9 @@ class Settings:
     threads: int | None = None
     seed: int = 0
     progress: bool | None = None
+
+    _machine_settings: ClassVar[tuple[str, ...]] = ("backend", "device", "threads", "progress")
+    """Those that a model file leaves to whoever opens it."""
 
     def __init_subclass__(cls) -> None:
         # A plain @dataclass leaves a class's own methods alone. Its own would make two fitted
@@ -51,6 +51,11 @@ class Settings:
         )  # The model's own first.
         return {field.name: getattr(self, field.name) for field in ordered}
 
+    def _model_settings(self) -> dict[str, Any]:
+        """Return the settings that do not only concern the machine."""
+        apart = self._machine_settings
+        return {name: one for name, one in self.get_params().items() if name not in apart}
+
     def set_params(self, **settings: Any) -> Self:
         """Change settings for the next ``fit``, and return the model."""
         known = self.get_params()
@@ -67,3 +72,8 @@ class Settings:
             f"{name}={one!r}" for name, one in self.get_params().items() if one != defaults[name]
         )
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def name_of(function: Any) -> str:
+    """Name a setting that is a function, or an object that acts as one."""
+    return str(getattr(function, "__name__", type(function).__name__))

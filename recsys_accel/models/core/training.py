@@ -1,7 +1,8 @@
 """What a fit may be given beside its settings: prepared data, a judge, or a place to start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from recsys_accel.backends.problems import Integers
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.models.core.checkpoints import Checkpoint
 from recsys_accel.models.core.storage import Parameters
 
 
@@ -20,28 +22,17 @@ class Prepared(NamedTuple):
     histories: Any
 
 
-class Validation:
-    """Scores each epoch's parameters, and counts the epochs since the best."""
+class Validation(NamedTuple):
+    """How each epoch's parameters are scored, and when that ends a fit."""
 
-    def __init__(
-        self, score: Callable[[Parameters], float], sign: int, patience: int | None
-    ) -> None:
-        self._score, self._sign, self._patience = score, sign, patience
-        self._best, self.epochs_since_best = -np.inf, 0
+    score: Callable[[Parameters], float]
+    sign: int
+    """1 if more is better, and -1 if less is."""
+    patience: int | None
 
-    def judge(self, parameters: Parameters) -> float:
-        """Return the score of one more epoch."""
-        score = self._score(parameters)
-        self.epochs_since_best = (
-            0 if self._sign * score > self._best else self.epochs_since_best + 1
-        )
-        self._best = max(self._best, self._sign * score)
-        return score
-
-    @property
-    def is_exhausted(self) -> bool:
-        """Whether training should stop."""
-        return self._patience is not None and self.epochs_since_best >= self._patience
+    def epochs_since_best(self, scores: list[float]) -> int:
+        """Count the scores after the first of the best."""
+        return len(scores) - 1 - int(np.argmax(self.sign * np.array(scores)))
 
 
 @dataclass(frozen=True)
@@ -62,3 +53,39 @@ class Start:
         rows = self.users if name.startswith("user") else self.items
         fresh[rows] = self.parameters[name] * ((self.kept if fresh.ndim == 2 else 1) / unit)
         return fresh
+
+
+class Plan(NamedTuple):
+    """What a model with epochs does beside plain training."""
+
+    validation: Validation | None = None
+    start: Start | None = None
+    checkpoint: Checkpoint | None = None
+
+
+class Run(NamedTuple):
+    """The epochs to train."""
+
+    epochs: int
+    start: Start | None = None
+    done: int = 0
+    """How many of them a checkpoint has behind it."""
+    state: Mapping[str, NDArray[Any]] = MappingProxyType({})
+    """What the last of those left."""
+
+    def steps(
+        self, rng: np.random.Generator, rate: float, schedule: str
+    ) -> Iterator[tuple[int, float, int]]:
+        """Yield the number, from 1, the learning rate and the seed of each epoch that is left."""
+        for number, current in enumerate(rates(rate, schedule, self.epochs), 1):
+            seed = int(rng.integers(2**31))
+            if number > self.done:
+                yield number, current, seed
+
+
+def rates(first: float, schedule: str, epochs: int) -> list[float]:
+    """Return each epoch's learning rate: ``"constant"``, or ``"linear"`` towards 0."""
+    return [
+        float(first) * (1 - epoch / epochs if schedule == "linear" else 1)
+        for epoch in range(epochs)
+    ]

@@ -27,10 +27,24 @@ class FactorModel(Recommender):
     factors: int = 64
     epochs: int = 15
 
+    _footprint = (2.0, 16)
+    """What a fit adds at its peak: copies of the two tables, and bytes for each pair."""
+
     def check_settings(self) -> None:
         super().check_settings()
         check_integer("factors", self.factors, most=MOST_FACTORS)
         check_integer("epochs", self.epochs)
+
+    def _require_memory(self, histories: Any, backend: Backend) -> None:
+        (users, items), entries = histories.matrix.shape, histories.matrix.nnz
+        tables, bytes_an_entry = self._footprint
+        width = self.factors + -self.factors % 16
+        backend.require_memory(
+            4 * tables * width * (users + items) + bytes_an_entry * entries,
+            f"{type(self).__name__} with {self.factors:,} factors for {users:,} users, "
+            f"{items:,} items and {entries:,} pairs",
+            "Lower factors, or drop rare items with filter(min_item_count=).",
+        )
 
     @property
     def user_factors_(self) -> Floats:
@@ -89,12 +103,8 @@ class NewUsers:
 
     def solve(self, problems: RowProblems) -> Floats:
         """Return a vector for each row."""
-        backend, factors, (items, basis) = self._backend, self._items.shape[1], self._diagonal_items
-        users = backend.table(np.zeros((len(problems.ridge), factors), np.float32))
-        users, _ = backend.solve_rows(
-            backend.prepare_rows(problems, factors), items, basis.spectrum, users
-        )
-        return host_factors(backend, users, factors) @ basis.for_fixed.T
+        items, basis = self._diagonal_items
+        return self._backend.solve_once(problems, items, basis.spectrum) @ basis.for_fixed.T
 
     def influences(self, problem: RowProblems, item: int) -> NDArray[np.float64]:
         """Split the product of one row's solution with an item among the row's entries."""

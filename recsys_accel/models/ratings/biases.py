@@ -58,10 +58,12 @@ class BiasFit:
     def __init__(
         self, ratings: Ratings, terms: dict[str, Term], penalties: Sequence[Penalty]
     ) -> None:
-        self.terms, self._ratings = terms, ratings
+        self.terms, self._ratings, self._total = terms, ratings, ratings.team.total
         self.residuals = ratings.standardized(ratings.scale)
         self.weights = ratings.confidence(ratings.scale)
-        self.masses = {name: term.sums(self.weights, 2) for name, term in terms.items()}
+        self.masses = {
+            name: self._total(term.sums(self.weights, 2)) for name, term in terms.items()
+        }
         self.biases: dict[str, Doubles] = {
             name: np.zeros(term.size) for name, term in terms.items()
         }
@@ -74,21 +76,25 @@ class BiasFit:
                 self.residuals if self._ratings.weights is None else self.weights * self.residuals
             )
             mass, old = self.masses[name], self.biases[name]
-            sums = term.sums(weighted) + mass * old
+            sums = self._total(term.sums(weighted)) + mass * old
             if self.penalties[name] == "auto":
                 noise, variance = _variances(
-                    sums, mass, float(weighted @ self.residuals), len(weighted)
+                    sums, mass, self._total(weighted @ self.residuals), self._total(len(weighted))
                 )
                 self.penalties[name] = noise / max(variance, noise / term.most_penalty)
             self.biases[name] = shrunk_means(sums, mass, self.penalties[name])
             self.residuals -= term.effect(self.biases[name] - old)
+
+    def squared_errors(self) -> float:
+        """Return the objective without its penalties."""
+        return float(self._total((self.weights * self.residuals) @ self.residuals))
 
     def loss(self) -> float:
         """Return the objective."""
         penalty = sum(
             self.penalties[name] * biases @ biases for name, biases in self.biases.items()
         )
-        return float((self.weights * self.residuals) @ self.residuals + penalty)
+        return float(self.squared_errors() + penalty)
 
     def parameters(self) -> Parameters:
         """Return the mean and the biases, in the ratings' own units."""

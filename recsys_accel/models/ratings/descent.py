@@ -1,6 +1,7 @@
 """FunkSVD's one training loop: the state, an epoch of steps, and what follows it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,26 @@ class Descent:
             f"{name}_factors": host_factors(self._backend, table, self._factors) * math.sqrt(spread)
             for name, table in named.items()
         }
+
+    def state(self) -> Parameters:
+        """Return all that the next epoch needs, exactly."""
+        tables = {"users": self._state.users, "items": self._state.items}
+        tables |= {f"pull{at}": lasso.pull for at, lasso in enumerate(self._lassos)}
+        if self._signals is not None:
+            tables |= {"signals": self._signals.items, "sums": self._signals.sums}
+        found = {
+            name: host_factors(self._backend, one, self._factors) for name, one in tables.items()
+        }
+        return found | {"biases": self._backend.to_host(self._state.biases)}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Go on from what ``state`` gave."""
+        table, biases = self._backend.table, self._backend.to_device(np.array(state["biases"]))
+        self._state = RatingState(table(state["users"]), table(state["items"]), biases)
+        for at, lasso in enumerate(self._lassos):
+            lasso.pull = table(state[f"pull{at}"])
+        if self._signals is not None:
+            self._signals.items, self._signals.sums = table(state["signals"]), table(state["sums"])
 
     def _joined(self, parts: dict[str, Any]) -> Floats:
         """Lay a number for each bias end to end. A term that the model lacks has zeros."""

@@ -13,7 +13,7 @@ from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask,
 from recsys_accel.data.ids import ABSENT
 from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Start
-from recsys_accel.models.factors.model import host_factors, influences
+from recsys_accel.models.factors.model import influences
 from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.centers import Center
 from recsys_accel.models.ratings.signals import shares
@@ -170,23 +170,11 @@ class RidgeUsers:
         ) - explained / self._center.scale.spread
 
     def _solve(self, ratings: Ratings, rest: Doubles) -> Floats:
-        backend, matrix, weights = (
-            self._backend,
-            ratings.matrix,
-            ratings.confidence(self._center.scale),
-        )
-        spectrum = self._spectrum
-        masses, targets, ridge = (
-            one.astype(np.float32)
-            for one in (weights, weights * rest, self._ridge(ratings.user_counts))
-        )
-        problems = backend.prepare_rows(
-            RowProblems(matrix.indptr, matrix.indices, masses, targets, ridge, None), len(spectrum)
-        )
-        start = backend.table(np.zeros((matrix.shape[0], len(spectrum)), np.float32))
-        return host_factors(
-            backend, backend.solve_rows(problems, self._fixed, spectrum, start)[0], len(spectrum)
-        )
+        matrix, weights = ratings.matrix, ratings.confidence(self._center.scale)
+        numbers = (weights, weights * rest, self._ridge(ratings.user_counts))
+        masses, targets, ridge = (one.astype(np.float32) for one in numbers)
+        problems = RowProblems(matrix.indptr, matrix.indices, masses, targets, ridge, None)
+        return self._backend.solve_once(problems, self._fixed, self._spectrum)
 
 
 def penalty_spectrum(factors: int, bias_penalty: float | None) -> Floats:

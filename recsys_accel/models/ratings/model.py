@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
+from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.merging import with_seen
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.storage import Fitted
 from recsys_accel.models.ratings.serving import RatingServer
+from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.server import Server
 
@@ -28,8 +30,8 @@ class RatingModel(Recommender):
             return super()._log_to_keep(data)
         return with_seen(data, np.nan)
 
-    def _histories(self, log: Interactions) -> Any:
-        return Ratings.of(log) if self.feedback == "ratings" else super()._histories(log)
+    def _histories(self, log: Interactions, team: Team = ALONE) -> Any:
+        return (Ratings if self.feedback == "ratings" else Histories).of(log, team)
 
     def _server(self, fitted: Fitted, histories: Any, backend: Backend) -> Server:
         if self.feedback != "ratings":

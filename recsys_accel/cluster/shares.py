@@ -1,0 +1,141 @@
+"""A log of which each process holds some users' events, under the ids of the whole."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recsys_accel.backends.team import Team
+from recsys_accel.data.ids import IdIndex
+from recsys_accel.data.interactions import Interactions, Source
+from recsys_accel.data.ratings import liking_threshold
+from recsys_accel.data.reading import catalogues, sources
+from recsys_accel.data.reading.assembly import Conversion, assemble, warn_left_out
+from recsys_accel.data.reading.cells import drop_markers
+from recsys_accel.errors import DataError
+
+
+def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactions:
+    """Read an equal share of the rows, with ``read``'s options, and send each to its user's owner.
+
+    Together, the members' logs are the one that ``read`` gives. Only process 0 has the titles.
+    """
+    with team.together():
+        how = Conversion.of(options)
+        raw, listing = sources.read_parquet_share(path, how.named, team.number, team.size)
+        log = assemble(raw, how, is_share=True)
+    source = _common_source(log, listing, team)
+    users, items = (_common_ids(index, team) for index in (log.users, log.items))
+    events = log.events()
+    for name, common, own in (("user_codes", users, log.users), ("item_codes", items, log.items)):
+        events[name] = common.match(own.ids).astype(np.int32)[events[name]]
+    log = replace(log, users=users, items=items, titles=_titles(log, items, team), **events)
+    del events
+    log = _without_markers(replace(log, source=source), team)
+    if not (count := team.total(len(log))):
+        raise DataError(f"No row of {path} is complete.")
+    if log.source is not None and log.source.left_out:
+        warn_left_out(log.source.left_out, count + log.source.left_out, ["user, item or value"])
+    with team.together():
+        if team.number == 0 and (titles := options.get("titles")):
+            file, encoding = Path(titles).expanduser(), options["encoding"]
+            log = replace(log, titles=catalogues.read_titles(file, log.items, encoding))
+    owners = team.owners(np.bincount(log.user_codes, minlength=len(log.users)))[log.user_codes]
+    for name in list(log.events()):  # One at a time, so that only one is held twice.
+        log = replace(log, **{name: team.exchange(owners, getattr(log, name))})  # type: ignore[arg-type]
+    return log
+
+
+def _common_source(log: Interactions, listing: str, team: Team) -> Source:
+    """Check that the members have read the same files, and in the same way."""
+    source: Any = log.source
+    forms = [listing, list(source.columns), None if log.values is None else log.values.dtype.name]
+    listings, roles, kinds = zip(*team.gather(forms), strict=True)
+    if len(set(listings)) > 1:
+        raise DataError("The processes see different files. Give each the same folder, or a copy.")
+    if any(one != roles[0] for one in roles) or len(set(kinds)) > 1:
+        raise DataError("The files differ in their columns, or in the types of their values.")
+    if len(orders := set(team.gather(source.date_order)) - {None}) > 1:
+        raise DataError("Some dates are day first and others month first. Give time_format=.")
+    left_out = int(team.total(source.left_out))
+    return replace(source, left_out=left_out, date_order=next(iter(orders), None))  # type: ignore[no-any-return]
+
+
+def _common_ids(own: IdIndex, team: Team) -> IdIndex:
+    """Unite the members' ids. They are integers only if all are."""
+    kinds = set(team.gather(own.ids.dtype.kind if len(own) else "i"))
+    if "O" in kinds:
+        texts: set[str] = set()
+        for member in range(team.size):
+            texts.update(map(str, team.value_of(member, own.ids.tolist())))
+        return IdIndex(np.array(sorted(texts), object), own.role)
+    ids = numbers = own.ids.astype(np.uint64 if "u" in kinds else np.int64)
+    for member in range(team.size):
+        ids = np.union1d(ids, team.array_of(member, numbers))
+    return IdIndex(ids, own.role)
+
+
+def _titles(log: Interactions, items: IdIndex, team: Team) -> Any:
+    """Give each item the first title that stands beside it in any share."""
+    if log.titles is None:
+        return None
+    titles, titled = np.full(len(items), None, object), log.titles.astype(bool)
+    own = [items.match(log.item_ids)[titled].tolist(), log.titles[titled].tolist()]
+    for codes, texts in reversed(team.gather(own)):
+        titles[codes] = texts
+    return titles if team.number == 0 else None
+
+
+def _without_markers(log: Interactions, team: Team) -> Interactions:
+    """Leave out the rows of ``NULL`` and its like, which only all ids together can tell."""
+    kept = np.ones(len(log), bool)
+    for index, codes in ((log.users, log.user_codes), (log.items, log.item_codes)):
+        if index.is_text:
+            cells = drop_markers(index.ids.tolist(), np.arange(len(index), dtype=np.int32))
+            kept &= np.array([cell is not None for cell in cells])[codes]
+    if not (dropped := int(team.total(np.count_nonzero(~kept)))):
+        return log
+    changes = log.events(kept)
+    for side, name in (("users", "user_codes"), ("items", "item_codes")):
+        index = getattr(log, side)
+        used = team.total(np.bincount(changes[name], minlength=len(index))) > 0
+        changes[side] = IdIndex(index.ids[used], index.role)
+        changes[name] = (np.cumsum(used, dtype=np.int32) - 1)[changes[name]]
+    source: Any = log.source
+    return replace(
+        log,
+        titles=None if log.titles is None else log.titles[used],
+        source=replace(source, left_out=source.left_out + dropped),
+        **changes,
+    )
+
+
+def common_threshold(log: Interactions, team: Team) -> float | None:
+    """Return the whole log's ``liking_threshold``, from a few telling values of each share."""
+    if log.values is None:
+        return None
+    graded = log.values[~np.isin(log.values, (-1, 0, 1))]
+    telling = [log.values.min(), log.values.max(), *graded[:1]] if len(log) else []
+    values = np.concatenate(team.gather(list(map(float, telling))))
+    return liking_threshold(replace(log, values=values))
+
+
+@contextmanager
+def collected(log: Interactions, team: Team, folder: Path) -> Iterator[Interactions]:
+    """Yield, to process 0, the whole log. Its events pass through files in ``folder``."""
+    with ExitStack() as stack:
+        columns = {}
+        for name, own in log.events().items():
+            file = None if team.number else stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            for member in range(team.size):
+                for piece in team.pass_on([(member, 0)], own) if member else [own]:
+                    if file is not None:
+                        file.write(np.ascontiguousarray(piece).view(np.uint8).data)
+            if file is not None:
+                file.flush()
+                columns[name] = np.memmap(file, own.dtype, "r")
+        yield replace(log, **columns)  # type: ignore[arg-type]

@@ -1,0 +1,73 @@
+import json
+import os
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client
+
+import recsys_accel as ra
+from tests.cluster.conftest import family, free_port, listening
+
+DATA = ra.datasets.generate(1500, 600, 200_000)  # Enough for SGD to depend on its threads.
+
+
+@pytest.fixture
+def cluster(start):
+    process = start("cluster", "--port", 0, "--jobs", 1)
+    return process, process.stdout.readline().strip()
+
+
+def scores(tuning):
+    return [(trial.settings, trial.scores, str(trial.error)) for trial in tuning.trials]
+
+
+def test_a_cluster_gives_the_results_of_one_machine(cluster, start, run, tmp_path):
+    process, address = cluster
+    joined = start("cluster", "--join", address, "--jobs", 2)
+    assert joined.stdout.readline().strip() == address
+    assert listening(process) == listening(joined) == {"127.0.0.1"}
+
+    model, grid = ra.FunkSVD(8), {"epochs": [2, 3], "learning_rate": [0.01, 50]}
+    alone = ra.tune(model, grid, DATA, split=2)
+    assert scores(ra.tune(model, grid, DATA, split=2, cluster=address)) == scores(alone)
+    assert "diverged" in scores(alone)[-1][-1]
+    with Client(address), joblib.parallel_config("dask"):
+        assert scores(ra.tune(model, grid, DATA, split=2)) == scores(alone)
+
+    models, parts = [ra.BPR(8, 2), ra.EASE(), ra.EASE(-1)], ra.split.by_user(DATA)
+    here, there = (ra.compare(models, *parts, likes=4, cluster=one) for one in (None, address))
+    assert (there.evaluations, list(there.failures)) == (here.evaluations, list(here.failures))
+    assert np.array_equal(there.models["BPR"].item_factors_, here.models["BPR"].item_factors_)
+    assert repr(there.models["BPR"]) == repr(here.models["BPR"])
+
+    DATA.to_pandas()[:20_000].to_parquet(path := tmp_path / "log.parquet")
+    search = ["tune", path, "--model", "svd", "--search", "optuna", "--trials", 3, "--json"]
+    found = [json.loads(run(*search, *more).out) for more in ([], ["--cluster", address])]
+    assert found[0]["best_score"] == found[1]["best_score"]
+
+
+def test_trials_run_there_and_a_dying_worker_is_an_error(cluster):
+    @dataclass
+    class Where(ra.Recommender):
+        dies: bool = False
+
+        def learn(self, matrix):
+            return os._exit(1) if self.dies else {"process": os.getpid()}
+
+        def score(self, parameters, matrix):
+            return np.arange(matrix.shape[1])
+
+    process, address = cluster
+    parts = ra.split.by_user(ra.datasets.generate(50, 50, 500))
+    found = ra.compare([Where()], *parts, cluster=address).models["Where"].parameters_["process/"]
+    assert found[0] in [member.pid for member in family(process)]
+    with pytest.raises(ra.ClusterError, match="KilledWorker"):
+        ra.compare([Where(dies=True)], *parts, cluster=address)
+
+
+def test_a_missing_cluster_is_named(monkeypatch):
+    monkeypatch.setattr("recsys_accel.evaluation.workers._PATIENCE", 1)
+    with pytest.raises(ra.ClusterError, match="Start one with"):
+        ra.tune(ra.EASE(), None, DATA, cluster=f"tcp://127.0.0.1:{free_port()}")
