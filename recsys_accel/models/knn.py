@@ -14,7 +14,7 @@ from recsys_accel.backends.problems import Integers
 from recsys_accel.backends.spans import spans
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.data.ids import Ids
-from recsys_accel.errors import SettingError
+from recsys_accel.errors import SettingError, TooLargeError
 from recsys_accel.matrices import with_values
 from recsys_accel.models.core.progress import History, counting
 from recsys_accel.models.core.storage import Parameters, pack_sparse, unpack_sparse
@@ -29,6 +29,7 @@ from recsys_accel.serving.scorers import Scorer, WeightsScorer
 from recsys_accel.serving.similarity import Likeness, Space
 
 _BLOCK_ROWS = 8192
+_LARGEST_HUB = 500_000  # Its pairs alone take minutes.
 _SIMILARITIES = {"implicit": ["cosine", "jaccard", "bm25"], "ratings": ["cosine", "pearson"]}
 
 
@@ -126,10 +127,23 @@ class _Neighbors(RatingModel):
     def _prior_weight(self) -> float:
         return float(self.damping) ** self.amplification if self.damping else 0.0
 
+    def _refuse_hub(self, rows: Any) -> None:
+        """Refuse data in which nearly all the work is one user's, or one item's."""
+        lengths = np.diff(rows.indptr) if rows.format == "csc" else np.bincount(rows.indices)
+        most = int(lengths.max(initial=0))
+        if most > _LARGEST_HUB and most**2 > 0.9 * np.square(lengths, dtype=np.float64).sum():
+            one, many = ("user", "items") if self._of_items else ("item", "users")
+            raise TooLargeError(
+                f"One {one} has {most:,} {many}, all pairs of which {type(self).__name__} would "
+                f"compare. Its limit for such a {one} is {_LARGEST_HUB:,}. Leave that {one} out, "
+                "or use ImplicitALS."
+            )
+
     def _link(self, rows: Any, backend: Backend) -> Parameters:
         name, count = type(self).__name__, rows.shape[0]
         kept = count * min(self.neighbors, count)
         backend.require_memory(16 * kept, f"{name} with {kept:,} weights", "Lower neighbors.")
+        self._refuse_hub(rows)
         space, blocks = Space(self._likeness(), rows, backend), []
         with counting(name, count, "row", self.progress) as advance:
             for some in spans(count, _BLOCK_ROWS):

@@ -77,6 +77,10 @@ DATA: dict[str, Callable[[], Matrices]] = {
     "large-ratings": lambda: _ratings(ra.datasets.generate(137_000, 20_000, 10_000_000)),
     "ml-100k-ratings": lambda: _ratings(ra.read(public("ml-100k/u.data"))),
     "ml-1m-ratings": lambda: _ratings(ra.read(public("ml-1m-ratings/ratings.csv.gz"))),
+    "tiny": lambda: _ratings(ra.datasets.generate(300, 200, 6000, seed=1)),
+    "wide": lambda: _ratings(ra.datasets.generate(4000, 60_000, 800_000, seed=1)),
+    "thin": lambda: _ratings(ra.datasets.generate(60_000, 8000, 375_000, seed=1)),
+    "dense": lambda: _ratings(ra.datasets.generate(2000, 1500, 1_300_000, seed=1)),
     "gowalla": _gowalla,
     "ml-1m": lambda: _split(ra.read(public("ml-1m-ncf/train.rating.gz"))),
 }

@@ -37,13 +37,13 @@ def _on_each_backend(name: str, **settings: Any) -> dict[str, Entry]:
     return {f"ours-{one}": partial(_ours, name, settings, one) for one in ("numpy", "jax", "cupy")}
 
 
-def _by_scores(matrix: Any, score: Callable[[Any], Any]) -> Ranker:
+def by_scores(matrix: Any, score: Callable[[Any], Any], k: int = 10) -> Ranker:
     """Rank in NumPy, for a library that gives only scores or factors."""
 
     def rank_some(users: Any) -> Any:
         scores = np.asarray(score(users))
         scores[matrix[users].nonzero()] = -np.inf
-        best = np.argpartition(scores, -10, axis=1)[:, -10:]
+        best = np.argpartition(scores, -min(k, scores.shape[1]), axis=1)[:, -k:]
         return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
 
     return lambda users: np.vstack(
@@ -83,13 +83,13 @@ def _rusket_bpr(matrix: Any, threads: int, device: str) -> Ranker:
         iterations=BPR_EPOCHS,
         use_cuda=False,
     ).fit(matrix)
-    return _by_scores(matrix, lambda users: model.user_factors[users] @ model.item_factors.T)
+    return by_scores(matrix, lambda users: model.user_factors[users] @ model.item_factors.T)
 
 
 def _irspack(name: str, settings: dict[str, Any], matrix: Any, threads: int, device: str) -> Ranker:
     import irspack
 
-    return _by_scores(matrix, getattr(irspack, name)(matrix, **settings).learn().get_score)
+    return by_scores(matrix, getattr(irspack, name)(matrix, **settings).learn().get_score)
 
 
 def _textbook_ease(matrix: Any, threads: int, device: str) -> Ranker:
@@ -99,7 +99,7 @@ def _textbook_ease(matrix: Any, threads: int, device: str) -> Ranker:
     inverse /= -inverse.diagonal()
     weights = inverse.get() if device == "gpu" else inverse
     np.fill_diagonal(weights, 0)
-    return _by_scores(matrix, lambda users: matrix[users] @ weights)
+    return by_scores(matrix, lambda users: matrix[users] @ weights)
 
 
 def _implicit_knn(matrix: Any, threads: int, device: str) -> Ranker:
@@ -117,7 +117,7 @@ def _sklearn_svd(algorithm: str, matrix: Any, threads: int, device: str) -> Rank
 
     model = TruncatedSVD(FACTORS, algorithm=algorithm, random_state=0)
     vectors = model.fit_transform(matrix)
-    return _by_scores(matrix, lambda users: vectors[users] @ model.components_)
+    return by_scores(matrix, lambda users: vectors[users] @ model.components_)
 
 
 _PLAIN_COSINE = {"neighbors": NEIGHBORS, "shrinkage": 0, "normalize": False}
