@@ -25,9 +25,10 @@ def measure(enter: Callable[[Job], Calls], job: Job) -> dict[str, float]:
     """Return each call's median seconds, after a first call that may compile."""
     found = {}
     for name, call in enter(job).items():
-        first = timed(call)[0]
-        repeats = int(np.clip(0.2 / max(first, timed(call)[0] if first < 0.01 else 0), 1, 200))
-        found[name] = statistics.median(timed(call)[0] for _ in range(repeats))
+        call()
+        runs = [timed(call)[0]]
+        runs += [timed(call)[0] for _ in range(min(200, int(0.1 / runs[0])))]
+        found[name] = statistics.median(runs)
     return found
 
 
@@ -38,16 +39,15 @@ def floors(job: Job) -> dict[str, float]:
     (users, items), entries = job.train.shape, job.train.nnz
     history, vector = entries / users, 4 * job.factors
     # What scoring one user reads, and what one pair does.
-    scan, pair = {
+    usual = (800 * history, 8 * history) if "knn" in job.model else (vector * items, 2 * vector)
+    special = {
         "ease": (4 * history * items, 64 * history),
         "popular": (4 * history, 64),
         "baseline": (4 * history, 128),
-    }.get(
-        job.model,
-        (800 * history, 8 * history) if "knn" in job.model else (vector * items, 2 * vector),
-    )
+    }
+    scan, pair = special.get(job.model, usual)
     model = 12 * entries + (4 * items**2 if job.model == "ease" else vector * (users + items))
-    sizes = dict.fromkeys(("recommend one", "fold in one", "similar one"), scan)
+    sizes: dict[str, Any] = dict.fromkeys(("recommend one", "fold in one", "similar one"), scan)
     sizes |= {"predict": PAIRS * pair, "explain": history * vector}
     sizes |= dict.fromkeys(("fit", "update"), model + entries * vector)
     sizes |= dict.fromkeys(("save", "load"), model)

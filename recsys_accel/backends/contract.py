@@ -227,6 +227,12 @@ class Backend(ABC):
         """
 
     @abstractmethod
+    def weighted_pairs(
+        self, prepared: Any, queries: sparse.csr_array, rows: Integers, columns: Integers
+    ) -> Floats:
+        """Return some entries of ``queries @ weights``. The ``rows`` ascend."""
+
+    @abstractmethod
     def overlaps(self, matrix: sparse.csr_array) -> Overlaps:
         """Lay a matrix out on the device, once, for sums over what queries share with it."""
 

@@ -13,10 +13,17 @@ from functools import cache
 from threading import Event
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from recsys_accel.backends.spans import spans
+from recsys_accel.machine import usable_cores
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 256
+_BLOCK = 1 << 17
 _alone: ContextVar[Event | None] = ContextVar("alone", default=None)
 
 
@@ -65,6 +72,19 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
     for helper in started:
         helper.result()
     return results
+
+
+def map_blocks(work: Callable[[Any], Any], array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return ``work(array)`` for work on each entry alone, without a temporary of its length."""
+    if len(array) <= _BLOCK:
+        return np.asarray(work(array), dtype)
+    result = np.empty(len(array), dtype)
+
+    def fill(some: slice) -> None:
+        result[some] = work(array[some])
+
+    run_tasks(fill, spans(len(array), _BLOCK), usable_cores())
+    return result
 
 
 @cache

@@ -189,12 +189,13 @@ class Interactions:
 
     def matrix(self) -> sparse.csr_array:
         """Return ``to_sparse`` for reading only: it may share this log's memory."""
-        users, codes, amounts = self.user_codes, self.item_codes, self.column("values")
+        users, codes, amounts = self.user_codes, self.item_codes, self.values
         if self.weights is not None:
-            amounts = amounts * self.weights
+            amounts = self.column("values") * self.weights
         shape = (len(self.users), len(self.items))
         if not are_rising(users, codes):
             return summed(amounts, users, codes, shape)
+        amounts = self.column("values") if amounts is None else amounts
         starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=np.int32))
         offsets = np.int32 if len(codes) < 2**31 else np.int64
         return sparse.csr_array((amounts, codes, starts.astype(offsets)), shape)
@@ -226,7 +227,9 @@ class Interactions:
         return replace(self, **self.events(self._by_pair()[0]))
 
     def _by_pair(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        return sort_pairs(self.user_codes, self.item_codes, (len(self.users), len(self.items)))
+        shape = (len(self.users), len(self.items))
+        events, last = sort_pairs(self.user_codes, self.item_codes, shape)
+        return events.data, last
 
     def take(self, rows: NDArray[Any]) -> "Interactions":
         """Return some events, by mask or position, under only the ids that they use."""

@@ -6,47 +6,60 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recsys_accel.backends import get_backend
+from recsys_accel.backends.threads import map_blocks
+from recsys_accel.matrices import of_arrays
+
 Codes = NDArray[np.int32]
+_SMALL = 1_000_000  # Events. Up to here, loading the backend would take longer than it saves.
 
 
 def are_rising(users: Codes, items: Codes) -> bool:
     """Whether the events are in a matrix's order, and no pair is repeated."""
-    return bool(
-        ((users[1:] > users[:-1]) | ((users[1:] == users[:-1]) & (items[1:] > items[:-1]))).all()
+    return all(
+        ((u[1:] > u[:-1]) | ((u[1:] == u[:-1]) & (i[1:] > i[:-1]))).all()
+        for u, i in ((users[:100], items[:100]), (users, items))
     )
 
 
 def sort_pairs(
     users: Codes, items: Codes, shape: tuple[int, int]
-) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Order events by user, item and row. Also mark, in that order, the last of each pair.
+) -> tuple[sparse.csr_array, NDArray[np.bool_]]:
+    """Return a matrix of the events' positions, by user, item and row. Mark each pair's last.
 
-    SciPy transposes by a stable counting sort, which is several times faster than ``argsort``.
+    A transpose is a stable counting sort, which is several times faster than ``argsort``.
     """
-    rows = np.arange(len(users) + 1, dtype=np.int32 if len(users) < 2**31 - 1 else np.int64)
-    by_item = sparse.csr_array((users, items, rows), (len(users), shape[1])).tocsc()
-    by_user = sparse.csr_array((by_item.indices, by_item.data, by_item.indptr), shape[::-1]).tocsc()
+    transposed = get_backend("numpy").transposed if len(users) > _SMALL else lambda m: m.T.tocsr()
+    kind = np.int32 if len(users) < 2**31 - 1 else np.int64
+    by_item = transposed(
+        of_arrays(
+            users, items.astype(kind, copy=False), np.arange(len(users) + 1, dtype=kind), shape[1]
+        )
+    )
+    columns = by_item.data.astype(by_item.indptr.dtype, copy=False)
+    by_user = transposed(of_arrays(by_item.indices, columns, by_item.indptr, shape[0]))
     last = np.ones(len(users), dtype=bool)
     np.not_equal(by_user.indices[1:], by_user.indices[:-1], out=last[:-1])
     last[by_user.indptr[by_user.indptr > 0] - 1] = True
-    return by_user.data, last
+    return by_user, last
 
 
 def summed(
-    amounts: NDArray[Any],
-    users: NDArray[np.int32],
-    items: NDArray[np.int32],
-    shape: tuple[int, int],
+    amounts: NDArray[Any] | None, users: Codes, items: Codes, shape: tuple[int, int]
 ) -> sparse.csr_array:
-    """Return the matrix of each pair's sum."""
-
-    def add_up(numbers: NDArray[Any]) -> sparse.csr_array:
-        return sparse.coo_array(
-            (numbers.astype(np.float64, copy=False), (users, items)), shape
-        ).tocsr()
-
-    sums = add_up(amounts)
-    if sums.nnz < len(amounts) and amounts.min() < 0:  # A refund of 0.1 + 0.2 must leave nothing.
-        rounding = 4 * np.finfo(amounts.dtype).eps * add_up(np.abs(amounts)).data
-        sums.data[np.abs(sums.data) <= rounding] = 0
-    return sums
+    """Return the matrix of each pair's sum. Without ``amounts``, each event counts 1."""
+    events, last = sort_pairs(users, items, shape)
+    order, events.data = events.data, np.ones(len(users) * (amounts is None), np.float32)
+    if amounts is not None:
+        events.data = map_blocks(amounts.take, order, amounts.dtype)
+    if last.all():
+        return events
+    del order
+    ends = np.flatnonzero(last)
+    firsts = np.append(0, ends[:-1] + 1)
+    sums = np.add.reduceat(events.data, firsts, dtype=np.float64)
+    if events.data.min() < 0:  # A refund of 0.1 + 0.2 must leave nothing.
+        rounding = 4 * np.finfo(events.dtype).eps * np.add.reduceat(np.abs(events.data), firsts)
+        sums[np.abs(sums) <= rounding] = 0
+    starts = np.searchsorted(ends, events.indptr).astype(events.indptr.dtype)
+    return of_arrays(sums, events.indices[ends], starts, shape[1])

@@ -99,8 +99,8 @@ class ExplicitALS(Alternating, RatingModel):
             ratings.scale.spread,
         )
         fit = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
-        weighted = ratings.holding(fit.weights), ratings.holding(fit.weights * fit.residuals)
-        constant = fit.squared_errors()
+        weighted = ratings.holding(fit.weights), ratings.holding(fit.weights * fit.targets)
+        constant = fit.squared_errors
         fit.sweep()
         rng, shape = np.random.default_rng(self.seed), ratings.matrix.shape
         vectors = {

@@ -177,10 +177,10 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
             yield Epoch({"loss": loss * spread**2}, parameters, state)
 
     def _first_vectors(self, ratings: Ratings, rng: np.random.Generator) -> dict[str, Floats]:
-        vectors = {
-            side: random_vectors(rng, len(counts), self.factors, _START) * (counts > 0)[:, None]
-            for side, counts in (("user", ratings.user_counts), ("item", ratings.item_counts))
-        }
+        vectors = {}
+        for side, counts in (("user", ratings.user_counts), ("item", ratings.item_counts)):
+            vectors[side] = random_vectors(rng, len(counts), self.factors, _START)
+            vectors[side][counts == 0] = 0
         return vectors | ({"implicit": np.zeros_like(vectors["item"])} if self.implicit else {})
 
     def _penalties(self, ratings: Ratings) -> Penalties:

@@ -11,6 +11,7 @@ from scipy import sparse
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.backends.threads import map_blocks
 from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
@@ -160,10 +161,13 @@ class ImplicitALS(Alternating):
 
     def _weights(self, preferences: sparse.csr_array) -> sparse.csr_array:
         """Return ``c - 1`` for each preference."""
-        values = preferences.data
-        amounts = np.log1p(values) if self.confidence == "log" else values
-        self._finite(float(amounts.max(initial=0)) * self.alpha, most=_LARGEST)
-        weights = (amounts * self.alpha).astype(np.float32, copy=False)
+        values, scale = preferences.data, np.log1p if self.confidence == "log" else np.positive
+        largest = values.max(initial=0)
+        self._finite(float(scale(largest)) * self.alpha, most=_LARGEST)
+        if values.min(initial=largest) == largest:  # As in a log of likes.
+            weights = np.full(len(values), scale(largest) * self.alpha, np.float32)
+        else:
+            weights = map_blocks(lambda some: scale(some) * self.alpha, values, np.float32)
         return with_values(preferences, weights)
 
     def _regularization(

@@ -95,7 +95,10 @@ class TruncatedSVD(FactorModel, RatingModel):
             return _padded(users, np.zeros(0), items, self.factors), {}
         matrix.data /= scale
         scale *= unit
-        forward, back = backend.prepare_sparse(matrix), backend.prepare_sparse(matrix.T.tocsr())
+        forward, back = (
+            backend.prepare_sparse(matrix),
+            backend.prepare_sparse(backend.transposed(matrix)),
+        )
         smaller = min(matrix.shape)
         width = (
             smaller if smaller <= _SMALL else min(smaller, (self.factors * 9 // 8 + 23) // 16 * 16)
@@ -103,12 +106,14 @@ class TruncatedSVD(FactorModel, RatingModel):
         rng = np.random.default_rng(self.seed)
         start = backend.table(random_vectors(rng, matrix.shape[0], width, 1.0))
         items = _orthonormal(backend, backend.sparse_product(back, start), width)
+        needed = min(self.epochs, 2) if width == smaller else self.epochs  # All of it is spanned.
         with logging_epochs("TruncatedSVD", self.epochs, self.progress) as log:
             for epoch in range(1, self.epochs + 1):
-                users = backend.sparse_product(forward, items)
-                squares, axes = np.linalg.eigh(backend.gram(users)[:width, :width])
-                squares, axes = squares[::-1].clip(0), axes[:, ::-1].astype(np.float32)
-                if epoch < self.epochs:
+                if epoch <= needed:
+                    users = backend.sparse_product(forward, items)
+                    squares, axes = np.linalg.eigh(backend.gram(users)[:width, :width])
+                    squares, axes = squares[::-1].clip(0), axes[:, ::-1].astype(np.float32)
+                if epoch < needed:
                     # Centring the unwanted part of the spectrum on zero makes it fade faster.
                     items = backend.sparse_product(back, users) - float(squares[-1] / 2) * items
                     items = _orthonormal(backend, backend.rotate(items, axes), width)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import NOTHING, Array, Floats, Integers, Lists, Mask, TopK
+from recsys_accel.matrices import of_arrays, rows_of
 from recsys_accel.serving.similarity import Space
 
 Finder = Callable[[Integers, int, Lists, Mask | None], TopK]
@@ -17,17 +18,15 @@ def by_vectors(backend: Backend, vectors: Floats) -> Finder:
     """Compare by the cosine. A vector of zeros, of which nothing was learned, is like no other."""
     lengths = np.sqrt(np.einsum("nk,nk->n", vectors, vectors, dtype=np.float64))
     learned = lengths > 0
-    directions = (vectors / np.where(learned, lengths, 1)[:, None]).astype(np.float32)
-    prepared = backend.prepare_items(directions)
+    directions = np.divide(
+        vectors, np.where(learned, lengths, 1)[:, None], out=np.empty(vectors.shape, np.float32)
+    )
+    prepared, all_learned = backend.prepare_items(directions), learned.all()
 
     def find(rows: Integers, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
-        best = backend.top_k(
-            prepared,
-            directions[rows],
-            k,
-            excluded,
-            learned if allowed is None else learned & allowed,
-        )
+        if not all_learned:
+            allowed = learned if allowed is None else learned & allowed
+        best = backend.top_k(prepared, directions[rows], k, excluded, allowed)
         best.items[~learned[rows]] = NOTHING
         return best
 
@@ -39,10 +38,8 @@ def by_weights(backend: Backend, weights: Array | sparse.csr_array) -> Finder:
     prepared = backend.prepare_weights(weights)
 
     def find(rows: Integers, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
-        count = len(rows)
-        chosen = sparse.csr_array(
-            (np.ones(count, np.float32), rows, np.arange(count + 1)), (count, weights.shape[0])
-        )
+        ones, starts = np.ones(len(rows), np.float32), np.arange(len(rows) + 1)
+        chosen = of_arrays(ones, rows.astype(starts.dtype), starts, weights.shape[0])
         best = backend.top_k_weighted(prepared, chosen, k, excluded, allowed)
         best.items[best.scores <= 0] = NOTHING
         return best
@@ -52,4 +49,6 @@ def by_weights(backend: Backend, weights: Array | sparse.csr_array) -> Finder:
 
 def by_space(space: Space) -> Finder:
     """Compare the rows of the data themselves."""
-    return lambda rows, k, excluded, allowed: space.best(space.rows[rows], k, excluded, allowed)
+    return lambda rows, k, excluded, allowed: space.best(
+        rows_of(space.rows, rows), k, excluded, allowed
+    )

@@ -11,7 +11,7 @@ from recsys_accel.backends.problems import Integers, Lists
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
-from recsys_accel.matrices import with_values
+from recsys_accel.matrices import rows_of, with_values
 
 _LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
 
@@ -66,7 +66,7 @@ class Histories:
 
     def evidence(self, rows: Integers) -> sparse.csr_array:
         """Return the preferences of some users."""
-        return self.preferences if len(rows) == self.sums.shape[0] == 1 else self.preferences[rows]
+        return rows_of(self.preferences, rows)
 
     def require_evidence(self) -> None:
         """Raise unless a model can learn from these."""
@@ -80,9 +80,13 @@ class Histories:
 
     def popularity(self) -> NDArray[np.float32]:
         """Count the users who prefer each item."""
+        return self._popularity.astype(np.float32)
+
+    @cached_property
+    def _popularity(self) -> NDArray[np.int64]:
         counts = np.zeros(self.sums.shape[1], np.int64)
         np.add.at(counts, self.preferences.indices, 1)
-        return counts.astype(np.float32)
+        return counts
 
 
 def amounts(

@@ -21,10 +21,14 @@ class _Lists(Table):
     @classmethod
     def of(cls, owners: NDArray[Any], best: TopK, ids: NDArray[Any], titles: Titles) -> Self:
         """Put each owner's list under these ids and titles."""
-        filled = best.items != NOTHING
-        rows, places = filled.nonzero()
-        found = best.items[filled]
-        arrays = [owners[rows], ids[found], best.scores[filled], places + 1]
+        (count, k), found = best.items.shape, best.items.ravel()
+        ranks = np.empty((count, k), np.intp)
+        ranks[:] = np.arange(1, k + 1)
+        arrays = [owners.repeat(k), found, best.scores.ravel(), ranks.ravel()]
+        if found.min(initial=0) == NOTHING:
+            filled = found != NOTHING
+            arrays = [array[filled] for array in arrays]
+        found, arrays[1] = arrays[1], ids.take(arrays[1])
         return cls(*arrays, *([] if titles is None else [titles[found]]))
 
     def columns(self, titles: bool = False) -> dict[str, NDArray[Any]]:

@@ -12,9 +12,11 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK
-from recsys_accel.backends.spans import even_spans, spans
+from recsys_accel.backends.spans import spans
+from recsys_accel.backends.threads import run_tasks
+from recsys_accel.machine import usable_cores
+from recsys_accel.matrices import rows_of
 
-_PAIR_TERMS = 1 << 20
 _PAIR_FLOATS = 1 << 17  # Gathered at once to score pairs; they stay in the cache.
 
 
@@ -83,6 +85,10 @@ class ProductScorer(Scorer):
     def known(self, users: Integers) -> Floats:
         return self._users[users]
 
+    def known_pairs(self, users: Integers, items: Integers) -> Floats:
+        """Score pairs of training users, which need no order."""
+        return self.pairs(self._users, users, items)
+
     def fold_in(self, evidence: Any) -> Floats:
         return self._fold_in(evidence)
 
@@ -90,7 +96,7 @@ class ProductScorer(Scorer):
         return self._backend.top_k(self._prepared, queries, k, excluded, allowed)
 
     def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
-        return pair_products(queries, self._items, rows, items)
+        return pair_products(queries, self._vectors, rows, items)
 
     def all_scores(self, queries: Floats, users: int, items: int) -> Floats:
         return queries @ self._vectors.T
@@ -110,10 +116,13 @@ class ProductScorer(Scorer):
 def pair_products(left: Floats, right: Floats, rows: Integers, columns: Integers) -> Floats:
     """Return ``left[rows[n]] @ right[columns[n]]``, for each ``n``."""
     products = np.empty(len(rows), np.float32)
-    for some in spans(len(rows), max(1, _PAIR_FLOATS // left.shape[1])):
-        np.einsum(
-            "nk,nk->n", left.take(rows[some], 0), right.take(columns[some], 0), out=products[some]
-        )
+
+    def multiply(some: slice) -> None:
+        sides = left.take(rows[some], 0), right.take(columns[some], 0)
+        np.einsum("nk,nk->n", *sides, out=products[some])
+
+    blocks = spans(len(rows), max(1, _PAIR_FLOATS // left.shape[1]))
+    run_tasks(multiply, blocks, usable_cores() if len(blocks) > 4 else 1)
     return products
 
 
@@ -121,7 +130,7 @@ def popularity_scorer(backend: Backend, popularity: Floats, users: int) -> Score
     """Score alike for everyone: a product in which every user's vector is one."""
 
     def ones(count: int) -> Floats:
-        return np.broadcast_to(np.float32(1), (count, 1))
+        return np.ones((count, 1), np.float32)
 
     def explain(_: Any, item: int) -> Reasons:
         return Reasons(terms={"popularity": float(popularity[item])})
@@ -153,7 +162,7 @@ class WeightsScorer(Scorer):
         return self._backend.prepare_weights(self._weights)
 
     def known(self, users: Integers) -> sparse.csr_array:
-        return self._users[users]
+        return rows_of(self._users, users)
 
     def fold_in(self, evidence: sparse.csr_array) -> sparse.csr_array:
         return self._fold_in(evidence)
@@ -164,14 +173,7 @@ class WeightsScorer(Scorer):
         return self._backend.top_k_weighted(self._prepared, queries, k, excluded, allowed)
 
     def pairs(self, queries: sparse.csr_array, rows: Integers, items: Integers) -> Floats:
-        scores, lists = np.empty(len(rows), np.float32), Lists.of(queries).take(rows)
-        for first, last in even_spans((lists.stops - lists.starts).cumsum(), _PAIR_TERMS):
-            pair, positions = lists.take(slice(first, last)).positions()
-            terms = queries.data[positions] * self._look_up(
-                queries.indices[positions], items[first:last][pair]
-            )
-            scores[first:last] = np.bincount(pair, terms, last - first)
-        return scores
+        return self._backend.weighted_pairs(self._prepared, queries, rows, items)
 
     def all_scores(self, queries: sparse.csr_array, users: int, items: int) -> Floats:
         if sparse.issparse(self._weights):

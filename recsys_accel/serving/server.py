@@ -240,6 +240,9 @@ class Server:
 
     def _scores_at(self, audience: Audience, rows: Integers, codes: Integers) -> Floats:
         """Score rows of the audience's histories with items. An absent item scores 0."""
+        is_plain = audience.trained and audience.histories.informative[rows].all()
+        if is_plain and isinstance(self._scorer, ProductScorer):
+            return np.where(codes == ABSENT, np.float32(0), self._scorer.known_pairs(rows, codes))
         scores = np.zeros(len(rows), np.float32)
         for scorer, queries, which, pairs in self._pair_queries(audience, rows, codes):
             scores[pairs] = scorer.pairs(queries, which, codes[pairs])

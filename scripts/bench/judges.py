@@ -15,7 +15,7 @@ from recsys_accel.serving.scorers import ProductScorer, Scorer
 
 
 @dataclass
-class _Given(ra.Recommender):
+class Given(ra.Recommender):
     """Serves factors that some library trained."""
 
     users: Any = None
@@ -40,7 +40,7 @@ def judge_als(
         some = slice(first, first + 4096)
         scores = np.einsum("nk,nk->n", users[rows[some]], items[columns[some]])
         loss += ((1 + ALPHA) * (1 - scores) ** 2 - scores**2).sum()
-    model = _Given(users.astype(np.float32), items.astype(np.float32)).fit(train)
+    model = Given(users.astype(np.float32), items.astype(np.float32)).fit(train)
     return {"loss": float(loss), **ra.evaluate(model, test, "ndcg@10")}
 
 

@@ -163,12 +163,13 @@ def irspack(job: Job) -> Calls:
     """Ask irspack, whose scores NumPy ranks."""
     import irspack as peer
 
-    kind, settings = {
+    kinds: dict[str, tuple[Any, dict[str, Any]]] = {
         "ease": (peer.DenseSLIMRecommender, {"reg": EASE_PENALTY}),
         "user-knn": (peer.CosineUserKNNRecommender, {"top_k": NEIGHBORS, "normalize": True}),
         "svd": (peer.TruncatedSVDRecommender, {"n_components": job.factors}),
         "popular": (peer.TopPopRecommender, {}),
-    }[job.model]
+    }
+    kind, settings = kinds[job.model]
     model = kind(job.train, **settings)
     evaluator = peer.Evaluator(job.test[: job.users.max() + 1], cutoff=10, n_threads=job.threads)
     rank = partial(by_scores, job.train, model.get_score)
@@ -208,6 +209,7 @@ def cornac(job: Job) -> Calls:
     """Ask Cornac."""
     import cornac as peer
 
+    warnings.simplefilter("ignore")  # Of fitting twice.
     entries = job.train.tocoo()
     data = peer.data.Dataset.from_uir(list(zip(*entries.coords, entries.data, strict=True)))
     model = peer.models.MF(k=job.factors, max_iter=EPOCHS, num_threads=job.threads)

@@ -14,18 +14,27 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from recsys_accel.backends.contract import Backend
-from recsys_accel.backends.numpy import pairwise, products, rating_runs, weighted_top_k
+from recsys_accel.backends.numpy import (
+    pairwise,
+    products,
+    rating_runs,
+    top_k,
+    transposing,
+    weighted_pairs,
+    weighted_top_k,
+)
 from recsys_accel.backends.numpy.blas import serial_blas, subtract_product
 from recsys_accel.backends.numpy.least_squares import solve_cg, solve_exact
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.overlaps import CompiledOverlaps
 from recsys_accel.backends.numpy.simd import LANES, lanes_of
-from recsys_accel.backends.numpy.top_k import GROUP, Catalogue, search
+from recsys_accel.backends.numpy.top_k import Catalogue
 from recsys_accel.backends.portable.inverse import sweep_inverse
 from recsys_accel.backends.problems import (
     Array,
     Denominator,
     Floats,
+    Integers,
     Lists,
     Mask,
     Observed,
@@ -42,11 +51,10 @@ from recsys_accel.backends.threads import run_tasks
 from recsys_accel.machine import usable_cores
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
-_TILE = 768  # Rows and columns of the inverse in one task.
+_TILES = (512, 2048)  # The least and the most rows of the inverse in one task.
 _TASK_ENTRIES = 1 << 15  # Entries in one task of `solve_rows`: a millisecond or so.
 _HEAVY = 1000  # The largest weight bounds the condition number; past this, solve in float64.
 _GATHERED_ROWS = 48  # Rows that the exact solver adds to its system at once.
-_TASK_USERS = 32 * GROUP  # Users in one task of `top_k`; their vectors stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,9 @@ class NumpyBackend(Backend):
 
     def to_host(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
+
+    def transposed(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        return transposing.transposed(matrix, self.threads)
 
     def zeros(self, shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
         return aligned_zeros(shape, dtype)
@@ -167,23 +178,7 @@ class NumpyBackend(Backend):
     def top_k(
         self, prepared: Catalogue, users: Floats, k: int, excluded: Lists, allowed: Mask | None
     ) -> TopK:
-        items = np.empty((len(users), k), np.int32)
-        scores = np.empty((len(users), k), np.float32)
-        catalogue = (prepared.panels, prepared.items, prepared.bounds, prepared.open_lanes(allowed))
-        users, listed = frozen(users, np.float32), frozen(excluded.items, np.int32)
-
-        def search_some(first: int) -> None:
-            some = slice(first, first + _TASK_USERS)
-            lists = (excluded.starts[some], excluded.stops[some], listed)
-            scratch = (
-                np.empty(_TASK_USERS, np.uint32),
-                np.empty(_TASK_USERS, np.float32),
-                np.empty((GROUP, LANES), np.float32),
-            )
-            search(catalogue, users[some], lists, (items[some], scores[some]), scratch)
-
-        run_tasks(search_some, range(0, len(users), _TASK_USERS), self.threads)
-        return TopK(items, scores)
+        return top_k.rank(prepared, users, k, excluded, allowed, self.threads)
 
     def prepare_sparse(self, matrix: sparse.csr_array) -> Csr:
         return csr_of(matrix)
@@ -197,9 +192,13 @@ class NumpyBackend(Backend):
     def spd_inverse(self, matrix: NDArray[Any], advance: Callable[[int], object]) -> Array:
         def subtract_outer(matrix: NDArray[Any], half: NDArray[Any]) -> NDArray[Any]:
             def update(tile: tuple[slice, slice]) -> None:
-                subtract_product(matrix[tile], half[tile[0]], half[tile[1]])
+                rows, columns = tile
+                subtract_product(
+                    matrix[tile], half[rows], None if rows == columns else half[columns]
+                )
 
-            run_tasks(update, lower_tiles(len(matrix), _TILE), self.threads)
+            side = int(np.clip(len(matrix) // 512 * 64, *_TILES))
+            run_tasks(update, lower_tiles(len(matrix), side), self.threads)
             return matrix
 
         return sweep_inverse(self, matrix, np.linalg.cholesky, subtract_outer, advance)
@@ -219,6 +218,15 @@ class NumpyBackend(Backend):
         return weighted_top_k.rank(
             prepared, queries, k, excluded, allowed, denominator, self.threads
         )
+
+    def weighted_pairs(
+        self,
+        prepared: weighted_top_k.Weights,
+        queries: sparse.csr_array,
+        rows: Integers,
+        columns: Integers,
+    ) -> Floats:
+        return weighted_pairs.score(prepared, queries, rows, columns, self.threads)
 
     def overlaps(self, matrix: sparse.csr_array) -> CompiledOverlaps:
         return CompiledOverlaps(matrix, self.threads)

@@ -25,12 +25,13 @@ if hasattr(
         after_in_parent=_limiting.release,
         after_in_child=_limiting.release,
     )
-_GEMM = {
-    np.dtype(dtype): ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(
-        get_cython_function_address(cython_blas.__name__, name)
-    )
-    for dtype, name in ((np.float32, "sgemm"), (np.float64, "dgemm"))
-}
+
+
+@cache
+def _routine(name: str, dtype: np.dtype[Any], arguments: int) -> Any:
+    prefix = "s" if dtype == np.float32 else "d"
+    address = get_cython_function_address(cython_blas.__name__, prefix + name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
 @contextmanager
@@ -51,32 +52,23 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def subtract_product(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any]) -> None:
+def subtract_product(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any] | None) -> None:
     """Do ``out -= left @ right.T`` on a tile of a larger matrix, without a temporary.
 
-    SciPy's Python wrappers would copy the tile. All three need one type and contiguous rows.
+    Without ``right``, it is ``left``, and only the lower half changes. SciPy's Python wrappers
+    would copy the tile. All three need one type and contiguous rows.
     """
-    arrays = (right, left, out)  # To BLAS, which counts by columns, each is its own transpose.
+    # To BLAS, which counts by columns, each is its own transpose.
+    arrays = (left if right is None else right, left, out)
     if any(one.dtype != out.dtype or not one[:1].flags.c_contiguous for one in arrays):
         raise ValueError("The matrices need one type and contiguous rows.")
-    sizes = (len(right), len(left), left.shape[1])
-    steps = (max(one.strides[0] // one.itemsize, one.shape[1]) for one in arrays)
-    m, n, k, right_step, left_step, out_step = (
-        ctypes.byref(ctypes.c_int(size)) for size in (*sizes, *steps)
+    m, n, k = (ctypes.byref(ctypes.c_int(size)) for size in (len(arrays[0]), *left.shape))
+    a, b, c = (
+        (one.ctypes, ctypes.byref(ctypes.c_int(max(one.strides[0] // one.itemsize, one.shape[1]))))
+        for one in arrays
     )
     minus_one, one = (np.array([number], out.dtype).ctypes for number in (-1, 1))
-    _GEMM[out.dtype](
-        b"T",
-        b"N",
-        m,
-        n,
-        k,
-        minus_one,
-        right.ctypes,
-        right_step,
-        left.ctypes,
-        left_step,
-        one,
-        out.ctypes,
-        out_step,
-    )
+    if right is None:
+        _routine("syrk", out.dtype, 10)(b"U", b"T", n, k, minus_one, *a, one, *c)
+    else:
+        _routine("gemm", out.dtype, 13)(b"T", b"N", m, n, k, minus_one, *a, *b, one, *c)

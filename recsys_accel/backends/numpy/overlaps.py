@@ -9,9 +9,16 @@ from recsys_accel.backends.contract import Overlaps
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.products import prefetch_rows, products_before
-from recsys_accel.backends.numpy.selection import LOWEST, emit, key_of, mark, rules_of, scan
+from recsys_accel.backends.numpy.selection import (
+    LOWEST,
+    emit,
+    key_of,
+    mark,
+    rules_of,
+    scan,
+    sort_into,
+)
 from recsys_accel.backends.portable import overlaps
-from recsys_accel.backends.portable.keys import decode
 from recsys_accel.backends.problems import Floats, Integers, Lists, Mask, TopK, Vote
 from recsys_accel.backends.spans import even_spans
 from recsys_accel.backends.threads import run_tasks
@@ -78,8 +85,7 @@ class CompiledOverlaps(Overlaps):
             first, last = task
             keys, found = np.empty((last - first, k), np.int64), np.empty(self._width + 1, np.int64)
             select(first, self._scratch(), left, self._matrix, *arguments, found, keys)
-            keys.sort()
-            best.items[first:last], best.scores[first:last] = decode(keys)
+            sort_into(keys, best, first)
 
         run_tasks(rank_some, self._tasks(queries, row_cost), self._threads)
         return best

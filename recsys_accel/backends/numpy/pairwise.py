@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from recsys_accel.backends.numpy.compiler import inlined, kernel
 from recsys_accel.backends.numpy.draws import below, new_state
-from recsys_accel.backends.numpy.heaps import is_listed
 from recsys_accel.backends.numpy.memory import csr_of, frozen
 from recsys_accel.backends.numpy.pairwise_steps import descend, new_figures
+from recsys_accel.backends.numpy.selection import is_listed
 from recsys_accel.backends.numpy.simd import LANES, lanes_of, prefetch
 from recsys_accel.backends.problems import Floats, Lists, PairFigures, PairProblem
 from recsys_accel.backends.spans import even_spans

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recsys_accel.backends.numpy import transposing
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import Csr, aligned_zeros, csr_of, frozen
 from recsys_accel.backends.numpy.simd import LANES, ONE, lanes_of, load, prefetch, store, zeros
@@ -104,7 +105,7 @@ def _count_products(indptr: Any, indices: Any, lengths: Any, work: Any) -> None:
 
 def cooccurrence(matrix: sparse.csr_array, threads: int) -> NDArray[Any]:
     """Return the lower half of ``matrix.T @ matrix``, built straight into dense memory."""
-    transposed = matrix.T.tocsr()
+    transposed = transposing.transposed(matrix, threads)
     result = aligned_zeros((matrix.shape[1], matrix.shape[1]), matrix.dtype)
     arrays = (csr_of(transposed), csr_of(matrix), result)
     tasks = even_spans(products_before(transposed, np.diff(matrix.indptr))[:-1], _TASK_PRODUCTS)

@@ -7,12 +7,13 @@ NumPy. For a hundred neighbours that is several times faster than a heap.
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import frozen
 from recsys_accel.backends.numpy.simd import LANES, ONE, load, reaching
 from recsys_accel.backends.portable.keys import WORST
-from recsys_accel.backends.problems import Lists, Mask
+from recsys_accel.backends.problems import Lists, Mask, TopK
 
 LOWEST = np.finfo(np.float32).min
 
@@ -31,7 +32,45 @@ def key_of(score: float, item: int) -> Any:
 
 
 @kernel
-def _keep_least(found: Any, count: int, k: int) -> None:
+def score_of(key: Any) -> Any:
+    """Undo ``key_of``. ``WORST`` gives minus infinity."""
+    high = min(key >> 32, 0x7F800000)
+    return np.int32(~high if high < 0 else high | (high > 0) << 31).view(np.float32)
+
+
+def sort_into(keys: NDArray[np.int64], best: TopK, first: int) -> None:
+    """Turn rows of keys into the lists of ``best``, from row ``first`` on."""
+    keys.sort()
+    _decode(keys, best.items, best.scores, first)
+
+
+@kernel
+def _decode(keys: Any, items: Any, scores: Any, first: int) -> None:
+    for row in range(len(keys)):
+        for place in range(keys.shape[1]):
+            items[first + row, place] = np.int32(keys[row, place])
+            scores[first + row, place] = score_of(keys[row, place])
+
+
+@kernel
+def place_of(items: Any, start: int, stop: int, item: int) -> int:
+    """Find an item among ascending ones, or return -1."""
+    low, length = np.int64(start), np.int64(stop) - np.int64(start)
+    while length > 1:  # Bisection without a branch to mispredict.
+        half = length >> 1
+        low += half * (items[np.uint64(low + half)] <= item)
+        length -= half
+    return low if length == 1 and items[low] == item else -1  # type: ignore[return-value]
+
+
+@kernel
+def is_listed(lists: Any, user: int, item: int) -> bool:
+    """Whether an item is on a user's list."""
+    return bool(place_of(lists[2], lists[0][user], lists[1][user], item) >= 0)
+
+
+@kernel
+def keep_least(found: Any, count: int, k: int) -> None:
     """Move the ``k`` least of ``count`` distinct keys to the front, the greatest of them last."""
     low, high = np.int64(0), np.int64(count - 1)
     while low < high:
@@ -54,7 +93,7 @@ def _keep_least(found: Any, count: int, k: int) -> None:
 def emit(found: Any, count: int, keys: Any) -> None:
     """Fill ``keys`` with the least of ``count`` keys, in any order."""
     if count > len(keys):
-        _keep_least(found, count, len(keys))
+        keep_least(found, count, len(keys))
     for place in range(len(keys)):
         keys[place] = found[place] if place < count else WORST
 
@@ -79,7 +118,7 @@ def scan(scores: Any, floor: float, is_open: Any, found: Any, k: int) -> int:
             found[np.uint64(count)] = key_of(scores[item], item)
             count += (scores[item] >= floor) & is_open[item]
         if count > 2 * k + LANES:
-            _keep_least(found, count, k)
+            keep_least(found, count, k)
             # A later item has to beat the k-th, since a tie goes to the earlier.
             count, floor = k, np.nextafter(scores[found[k - 1] & 0x7FFFFFFF], np.float32(np.inf))
     return count

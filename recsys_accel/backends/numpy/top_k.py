@@ -9,18 +9,31 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from recsys_accel.backends.numpy.compiler import kernel
-from recsys_accel.backends.numpy.heaps import clear, finish, is_listed, offer
-from recsys_accel.backends.numpy.memory import aligned_zeros
+from recsys_accel.backends.numpy.memory import aligned_zeros, frozen
+from recsys_accel.backends.numpy.selection import (
+    emit,
+    is_listed,
+    keep_least,
+    key_of,
+    score_of,
+    sort_into,
+)
 from recsys_accel.backends.numpy.simd import LANES, ONE, load, reaching, store, zeros
-from recsys_accel.backends.problems import Floats, Mask
+from recsys_accel.backends.problems import Floats, Lists, Mask, TopK
+from recsys_accel.backends.spans import spans
+from recsys_accel.backends.threads import run_tasks
 
 GROUP = 6
 """Users scored at once: their twelve accumulators fill AVX2's registers."""
 
 _TILE = 8  # Panels between tests of the bound.
+_MAPPED = 256  # Panels in which a bit, rather than a bisection, says that an item is excluded.
+_TASK_USERS = 32 * GROUP  # Their vectors stay in the cache.
+_TASK_KEYS = 1 << 16
 _SLACK = 1.001  # Covers the rounding of float32 products and norms.
 
 
@@ -36,6 +49,8 @@ class Catalogue:
     """The largest norm in each panel."""
     present: NDArray[np.uint16]
     """For each panel, a bit for each lane that holds an item."""
+    places: NDArray[np.uint32]
+    """Where each item is in ``items``."""
 
     @classmethod
     def of(cls, vectors: Floats) -> "Catalogue":
@@ -45,9 +60,12 @@ class Catalogue:
         order = np.argsort(-norms, kind="stable").astype(np.int32)
         items = np.pad(order, (0, -count % LANES)).reshape(-1, LANES)
         panels = aligned_zeros((len(items), factors, LANES), np.float32)
-        panels[:] = vectors[items].transpose(0, 2, 1)
+        for some in spans(len(items), 64):  # Within the cache.
+            panels[some] = vectors[items[some]].transpose(0, 2, 1)
         bounds = (norms[items[:, 0]] * _SLACK).astype(np.float32)
-        return cls(panels, items, bounds, _bits(np.arange(items.size) < count))
+        places = np.empty(count, np.uint32)
+        places[order] = np.arange(count)
+        return cls(panels, items, bounds, _bits(np.arange(items.size) < count), places)
 
     def open_lanes(self, allowed: Mask | None) -> NDArray[np.uint16]:
         """Return, for each panel, a bit for each item that may be recommended."""
@@ -58,28 +76,66 @@ def _bits(mask: Mask) -> NDArray[np.uint16]:
     return np.packbits(mask, axis=None, bitorder="little").view("<u2")
 
 
-@kernel
-def search(catalogue: Any, users: Any, excluded: Any, best: Any, scratch: Any) -> None:
-    """Fill ``best`` with the lists of ``users``."""
-    panels, panel_items, bounds, open_lanes = catalogue
-    best_items, best_scores = best
-    active, norms, block = scratch
-    count = len(users)
-    for user in range(count):
-        active[user] = user
-        clear(best, user)
-        square = 0.0
-        for factor in range(users.shape[1]):
-            square += np.float64(users[user, factor]) ** 2
-        norms[user] = np.sqrt(square)
+def rank(
+    shelf: Catalogue, users: Floats, k: int, excluded: Lists, allowed: Mask | None, threads: int
+) -> TopK:
+    """Do the work of ``Backend.top_k``."""
+    best = TopK(np.empty((len(users), k), np.int32), np.empty((len(users), k), np.float32))
+    catalogue = (shelf.panels, shelf.items, shelf.bounds, shelf.open_lanes(allowed), shelf.places)
+    users, listed = frozen(users, np.float32), frozen(excluded.items, np.int32)
+    step = min(_TASK_USERS, GROUP * (1 + _TASK_KEYS // (GROUP * k)))
 
+    def rank_some(first: int) -> None:
+        some, count = slice(first, first + step), min(step, len(users) - first)
+        keys = np.empty((count, k), np.int64)
+        scratch = (
+            np.empty((count, 2 * k + LANES), np.int64),
+            np.zeros((count, min(_MAPPED, len(shelf.items))), np.uint16),
+            np.empty((2, count), np.uint32),
+            np.empty((2, count), np.float32),
+            np.empty((GROUP, LANES), np.float32),
+        )
+        lists = (excluded.starts[some], excluded.stops[some], listed)
+        _search(catalogue, users[some], lists, keys, *scratch)
+        sort_into(keys, best, first)
+
+    run_tasks(rank_some, range(0, len(users), step), threads)
+    return best
+
+
+@kernel
+def _search(
+    catalogue: Any,
+    users: Any,
+    excluded: Any,
+    keys: Any,
+    found: Any,
+    closed: Any,
+    integers: Any,
+    floats: Any,
+    block: Any,
+) -> None:
+    """Fill ``keys``. A user's row of ``found`` has ``sizes`` keys, which reach their floor."""
+    panels, panel_items, bounds, open_lanes, places = catalogue
+    active, sizes, norms, floors = integers[0], integers[1], floats[0], floats[1]
+    count, k, review = len(users), keys.shape[1], 0
+    for user in range(count):
+        active[user], sizes[user], floors[user] = user, 0, -np.inf
+        norms[user] = _norm(users[user])
+        for n in range(excluded[0][user], excluded[1][user]):
+            place = places[np.uint32(excluded[2][n])]
+            if place < LANES * closed.shape[1]:
+                closed[user, place // LANES] |= 1 << (place % LANES)
     for tile in range(0, len(panels), _TILE):
         unfinished = 0
         for user in active[:count]:
-            if norms[user] * bounds[tile] >= best_scores[user, 0]:
-                active[unfinished] = user
-                unfinished += 1
-        count = unfinished
+            if tile >= review and sizes[user] >= k:  # Ever more seldom, since floors settle.
+                floors[user], sizes[user] = _cut(found[user], sizes[user], k), k
+            active[unfinished] = user
+            unfinished += norms[user] * bounds[tile] >= floors[user]
+        count, review = unfinished, tile + (tile + k) // 2 if tile >= review else review
+        if not count:
+            break
         for first in range(0, count, GROUP):
             members = min(GROUP, count - first)
             for panel in range(tile, min(tile + _TILE, len(panels))):
@@ -88,19 +144,36 @@ def search(catalogue: Any, users: Any, excluded: Any, best: Any, scratch: Any) -
                 _score_panel(panels, panel, users, active, first, members, block)
                 for member in range(members):
                     user = active[first + member]
-                    hits = (
-                        reaching(load(block, member, ONE), best_scores[user, 0]) & open_lanes[panel]
-                    )
-                    lane = 0
-                    while hits >> lane:
-                        if (hits >> lane) & 1:
-                            item = panel_items[panel, lane]
-                            if not is_listed(excluded, user, item):
-                                offer(best, user, best_items.shape[1], item, block[member, lane])
-                        lane += 1
-
+                    hits = reaching(load(block, member, ONE), floors[user]) & open_lanes[panel]
+                    if not hits:
+                        continue
+                    is_mapped, size = panel < closed.shape[1], np.int64(sizes[user])
+                    hits &= ~np.int64(closed[user, panel]) if is_mapped else -1
+                    while hits:
+                        lane, hits = np.uint64(trailing_zeros(hits)), hits & (hits - 1)
+                        item = panel_items[panel, lane]
+                        found[user, size] = key_of(block[member, lane], item)
+                        size += is_mapped or not is_listed(excluded, user, item)
+                    if size >= 2 * k:
+                        floors[user], size = _cut(found[user], size, k), k
+                    sizes[user] = size
     for user in range(len(users)):
-        finish(best, user)
+        emit(found[user], np.int64(sizes[user]), keys[user])
+
+
+@kernel
+def _norm(vector: Any) -> Any:
+    square = 0.0
+    for number in vector:
+        square += np.float64(number) ** 2
+    return np.sqrt(square)
+
+
+@kernel
+def _cut(found: Any, size: int, k: int) -> Any:
+    """Keep the best ``k``, and return the score of the last."""
+    keep_least(found, np.int64(size), k)
+    return score_of(found[k - 1])
 
 
 @kernel

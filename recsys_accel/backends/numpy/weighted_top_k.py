@@ -9,8 +9,15 @@ from scipy import sparse
 from recsys_accel.backends.numpy.compiler import kernel
 from recsys_accel.backends.numpy.memory import Csr, csr_of, frozen
 from recsys_accel.backends.numpy.products import multiply, prefetch_rows, products_before
-from recsys_accel.backends.numpy.selection import LOWEST, emit, key_of, mark, rules_of, scan
-from recsys_accel.backends.portable.keys import decode
+from recsys_accel.backends.numpy.selection import (
+    LOWEST,
+    emit,
+    key_of,
+    mark,
+    rules_of,
+    scan,
+    sort_into,
+)
 from recsys_accel.backends.problems import Denominator, Floats, Lists, Mask, TopK
 from recsys_accel.backends.spans import even_spans
 from recsys_accel.backends.threads import run_tasks
@@ -66,8 +73,7 @@ def rank(
             _multiply_and_select(
                 left, weights.matrix, work, first, sums, denominator, rules, found, keys
             )
-        keys.sort()
-        best.items[first:last], best.scores[first:last] = decode(keys)
+        sort_into(keys, best, first)
 
     run_tasks(rank_some, tasks, threads)
     return best

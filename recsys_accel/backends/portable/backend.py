@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -195,11 +195,7 @@ class ArrayBackend(Backend):
         denominator: Denominator | None = None,
     ) -> TopK:
         def score(some: slice, rows: int) -> Array:
-            block = queries[some]
-            if prepared.dense is not None:
-                block.resize((rows, block.shape[1]))
-                return self.sparse_product(self.prepare_sparse(block), prepared.dense)
-            products = self.sparse_product(prepared.transposed, self.dense_transpose(block, rows)).T
+            products = self._weighted(prepared, queries[some], rows)
             return (
                 products if denominator is None else self._similarities(products, denominator, some)
             )
@@ -207,6 +203,29 @@ class ArrayBackend(Backend):
         return self.rank(
             score, queries.shape[0], prepared.shape[1], max(prepared.shape), k, excluded, allowed
         )
+
+    def _weighted(self, weights: Weights, block: sparse.csr_array, rows: int) -> Array:
+        if weights.dense is None:
+            return self.sparse_product(weights.transposed, self.dense_transpose(block, rows)).T
+        block.resize((rows, block.shape[1]))
+        return self.sparse_product(self.prepare_sparse(block), weights.dense)
+
+    def weighted_pairs(
+        self, prepared: Weights, queries: sparse.csr_array, rows: Integers, columns: Integers
+    ) -> Floats:
+        scores = np.empty(len(rows), np.float32)
+        for some, height, pairs in self.pair_blocks(queries.shape[0], max(prepared.shape), rows):
+            block = self._weighted(prepared, queries[some], height)
+            scores[pairs] = self.entries(block, rows[pairs] - some.start, columns[pairs])
+        return scores
+
+    def pair_blocks(
+        self, count: int, width: int, rows: Integers
+    ) -> Iterator[tuple[slice, int, slice]]:
+        """Yield blocks of ``count`` queries, their padded heights, and their ascending ``rows``."""
+        for some in spans(count, self.block_rows(width)):
+            pairs = slice(*np.searchsorted(rows, [some.start, some.stop]))
+            yield some, self.padded_rows(some.stop - some.start), pairs
 
     def prepare_pairs(self, problem: PairProblem) -> tuple[PairArrays, PairPlan]:
         arrays, plan = plan_pairs(problem, self.largest_batch)

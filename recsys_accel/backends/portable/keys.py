@@ -12,17 +12,17 @@ WORST = np.iinfo(np.int64).max
 _INFINITY = 0x7F800000
 
 
-def ordered(bits: Any) -> Any:
+def _ordered(bits: Any) -> Any:
     """Turn a float32's bits into an integer that sorts as the float does, or back."""
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 def encode(scores: Array, items: Array) -> Array:
     """Return the keys of float32 scores. The subtraction makes one zero of the two."""
-    return ordered((0 - scores).view(np.int32)).astype(np.int64) << 32 | items
+    return _ordered((0 - scores).view(np.int32)).astype(np.int64) << 32 | items
 
 
 def decode(keys: Any) -> tuple[Any, Any]:
     """Return the items and the scores of keys on the host. ``WORST`` gives -1 at minus infinity."""
-    bits = ordered(np.minimum(keys >> 32, _INFINITY).astype(np.int32))
+    bits = _ordered(np.minimum(keys >> 32, _INFINITY).astype(np.int32))
     return keys.astype(np.int32), 0 - bits.view(np.float32)

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from recsys_accel.backends.contract import Overlaps
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK, Vote
-from recsys_accel.backends.spans import spans
 from recsys_accel.matrices import with_values
 
 if TYPE_CHECKING:
@@ -76,9 +75,7 @@ class ArrayOverlaps(Overlaps):
     ) -> tuple[Floats, Integers]:
         backend = self._backend
         scores, voters = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64)
-        for some in spans(queries.shape[0], backend.block_rows(max(self._shape))):
-            height = backend.padded_rows(some.stop - some.start)
-            pairs = slice(*np.searchsorted(rows, [some.start, some.stop]))
+        for some, height, pairs in backend.pair_blocks(queries.shape[0], max(self._shape), rows):
             places = rows[pairs] - some.start, columns[pairs]
             scores[pairs] = backend.entries(self._votes(queries[some], height, vote), *places)
             voters[pairs] = backend.entries(self._sums(queries[some], height, (0, 0))[0], *places)

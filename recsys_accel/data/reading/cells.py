@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recsys_accel.backends.threads import map_blocks
 from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
 from recsys_accel.errors import DataError
 
@@ -154,7 +155,9 @@ def in_use(cells: list[Any], codes: NDArray[np.int32]) -> NDArray[np.intp]:
 
 def drop_markers(cells: list[Any], codes: NDArray[np.int32]) -> list[Any]:
     """Blank ``NULL`` and its like, if the other ids that ``codes`` use are all numbers."""
-    if not any(isinstance(one, str) and one.upper() in MISSING for one in cells):
+    if str not in map(type, cells) or MISSING.isdisjoint(
+        map(str.upper, map(str, filter(None, cells)))
+    ):
         return cells
     used = (cells[at] for at in in_use(cells, codes).tolist())
     if not all(
@@ -185,7 +188,7 @@ def index_ids(
         ordered, positions[used] = np.unique(np.array(ids, dtype=kind), return_inverse=True)
     is_own = codes.flags.writeable  # Arrow's memory is not, and may be the caller's.
     is_same = is_own and np.array_equal(positions[:-1], np.arange(len(cells) - 1))
-    return IdIndex(ordered, role), codes if is_same else positions[codes]
+    return IdIndex(ordered, role), codes if is_same else map_blocks(positions.take, codes, np.int32)
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:

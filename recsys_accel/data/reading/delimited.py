@@ -115,7 +115,11 @@ class TextFile:
         """Empty the later copies of a header line, which joining files leaves."""
         header = self.head[line].encode()
         end = _find(self.data, header) + len(header)
-        if _find(self.data, header, end) >= 0:
+        # One byte is found much faster than several, and most headers have one that rows lack.
+        rare = bytes(set(header) - set(self.data[end : end + 10_000]))[:1] or header
+        if (at := _find(self.data, rare, end)) >= 0 and _find(
+            self.data, header, max(end, at - len(header))
+        ) >= 0:
             repeat = rb"(?<=[\r\n])(\xef\xbb\xbf)?" + re.escape(header) + rb"(?=[\r\n]|\Z)"
             self.data = memoryview(bytes(self.data[:end]) + re.sub(repeat, b"", self.data[end:]))
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.checks import check_number
+from recsys_accel.matrices import with_values
 from recsys_accel.models.core.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 
@@ -59,11 +60,15 @@ class BiasFit:
         self, ratings: Ratings, terms: dict[str, Term], penalties: Sequence[Penalty]
     ) -> None:
         self.terms, self._ratings, self._total = terms, ratings, ratings.team.total
-        self.residuals = ratings.standardized(ratings.scale)
+        self.targets = ratings.standardized(ratings.scale)
         self.weights = ratings.confidence(ratings.scale)
+        weighted = self.targets if ratings.weights is None else self.weights * self.targets
+        self.squared_errors = float(self._total(weighted @ self.targets))
+        """The objective without its penalties, as the sweeps leave it."""
         self.masses = {
             name: self._total(term.sums(self.weights, 2)) for name, term in terms.items()
         }
+        self._sums = {name: self._total(term.sums(weighted)) for name, term in terms.items()}
         self.biases: dict[str, Doubles] = {
             name: np.zeros(term.size) for name, term in terms.items()
         }
@@ -72,29 +77,33 @@ class BiasFit:
     def sweep(self) -> None:
         """Solve for each term in turn. The first sweep also settles the automatic penalties."""
         for name, term in self.terms.items():
-            weighted = (
-                self.residuals if self._ratings.weights is None else self.weights * self.residuals
-            )
-            mass, old = self.masses[name], self.biases[name]
-            sums = self._total(term.sums(weighted)) + mass * old
+            mass, old, sums = self.masses[name], self.biases[name], self._sums[name]
+            for other, biases in self.biases.items():
+                if other != name and biases.any():
+                    sums = sums - self._total(self._spread(other, name))
             if self.penalties[name] == "auto":
-                noise, variance = _variances(
-                    sums, mass, self._total(weighted @ self.residuals), self._total(len(weighted))
-                )
+                count = self._total(len(self.targets))
+                noise, variance = _variances(sums, mass, self.squared_errors, count)
                 self.penalties[name] = noise / max(variance, noise / term.most_penalty)
-            self.biases[name] = shrunk_means(sums, mass, self.penalties[name])
-            self.residuals -= term.effect(self.biases[name] - old)
+            self.biases[name] = new = shrunk_means(sums, mass, self.penalties[name])
+            change = float((new - old) @ (mass * (new + old) - 2 * sums))
+            self.squared_errors = max(self.squared_errors + change, 0.0)
 
-    def squared_errors(self) -> float:
-        """Return the objective without its penalties."""
-        return float(self._total((self.weights * self.residuals) @ self.residuals))
+    def _spread(self, source: str, onto: str) -> Any:
+        """Return ``sums`` of one term's weighted effect, for another."""
+        if {source, onto} != {"user", "item"}:
+            return self.terms[onto].sums(
+                self.weights * self.terms[source].effect(self.biases[source])
+            )
+        matrix = with_values(self._ratings.matrix, self.weights)  # One quick pass.
+        return (matrix if onto == "user" else matrix.T) @ self.biases[source]
 
     def loss(self) -> float:
         """Return the objective."""
         penalty = sum(
             self.penalties[name] * biases @ biases for name, biases in self.biases.items()
         )
-        return float(self.squared_errors() + penalty)
+        return float(self.squared_errors + penalty)
 
     def parameters(self) -> Parameters:
         """Return the mean and the biases, in the ratings' own units."""

@@ -164,7 +164,7 @@ class Descent:
             features[:, column] = firsts[name] + start.terms[name].index
             coefficients[:, column] = start.terms[name].coefficients
         return RatingProblem(
-            ratings.holding(ratings.standardized(ratings.scale).clip(-_FARTHEST, _FARTHEST)),
+            ratings.holding(start.targets.clip(-_FARTHEST, _FARTHEST)),
             start.weights.astype(np.float32).clip(max=max(1, _LONGEST_STEP / rate)),
             features,
             coefficients,

@@ -63,9 +63,6 @@ class CenteredScorer(ProductScorer):
         best = super().top_k(queries[:, :-1], k, excluded, allowed)
         return TopK(best.items, best.scores + queries[:, -1:])
 
-    def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
-        return np.asarray(super().pairs(queries[:, :-1].copy(), rows, items) + queries[rows, -1])
-
     def explain(self, query: Floats, evidence: Any, item: int) -> Reasons:
         terms = self._center.terms(float(query[0, -1]) - self._center.mean, item)
         return super().explain(query, evidence, item)._replace(terms=terms)

@@ -10,6 +10,7 @@ from scipy import sparse
 from recsys_accel.backends import Backend
 from recsys_accel.backends.contract import Overlaps
 from recsys_accel.backends.problems import Floats, Integers, Lists, Mask, TopK, Vote
+from recsys_accel.matrices import rows_of
 from recsys_accel.models.ratings.centers import Center
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Reasons, Scorer
@@ -50,7 +51,7 @@ class VoteScorer(Scorer):
         return self._backend.overlaps(self._matrix)
 
     def known(self, users: Integers) -> Voters:
-        return Voters(self._users[users], self._center.users[users])
+        return Voters(rows_of(self._users, users), self._center.users[users])
 
     def fold_in(self, evidence: Ratings) -> Voters:
         terms = self._center.new_users(evidence)

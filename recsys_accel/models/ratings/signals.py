@@ -26,7 +26,7 @@ class Signals:
         self._backend, matrix, weights = backend, shares(ratings), ratings.confidence(ratings.scale)
         self._forward, self._back = (
             backend.prepare_sparse(matrix),
-            backend.prepare_sparse(matrix.T.tocsr()),
+            backend.prepare_sparse(backend.transposed(matrix)),
         )
         self.items = backend.table(first)
         self.sums = backend.sparse_product(self._forward, self.items)
