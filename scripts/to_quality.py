@@ -16,7 +16,7 @@ import numpy as np
 from bench.race import in_fresh_process, timed
 from scipy import sparse
 
-EPOCHS, SCORED_USERS, SHARES = 6, 10_000, (0.95, 0.99)
+EPOCHS, SCORED_USERS, SHARES = 10, 10_000, (0.95, 0.99)
 
 
 class Choice(NamedTuple):
@@ -98,8 +98,8 @@ def search(
 
 
 def frame_of(log: Any) -> Any:
-    """Return users and items in the order of time."""
-    return log.to_pandas().sort_values("time", kind="stable")[["user", "item"]]
+    """Return users and items in no order, as in a log."""
+    return log.to_pandas()[["user", "item"]].sample(frac=1, random_state=0)
 
 
 def lap(fit: Callable[..., Any], frame: Any, choice: Choice) -> tuple[float, Any]:
@@ -119,8 +119,9 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", choices=["large", "ml-1m"])
+    factors: tuple[int, ...]
     if parser.parse_args().data == "large":
-        data, factors = ra.datasets.generate(137_000, 20_000, 10_000_000), (64, 128)
+        data, factors = ra.datasets.generate(137_000, 20_000, 10_000_000), (64,)
     else:
         data, factors = ra.read(public("ml-1m-ncf/train.rating.gz")), (32, 64)
     grid = [Choice(*one) for one in product(factors, (1, 4), (10, 100))]

@@ -1,11 +1,15 @@
 """Limits of containers, on copies of the files that Linux shows."""
 
+import tracemalloc
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import recsys_accel as ra
 from recsys_accel import machine
+from recsys_accel.backends import Backend
 
 MB = 10**6
 
@@ -97,3 +101,26 @@ def test_so_are_reading_loading_and_long_lists(container, tmp_path):
     ):
         with pytest.raises(ra.TooLargeError, match="50 MB free"):
             work()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ra.ImplicitALS(64, 1),
+        ra.BPR(64, 1),
+        ra.ExplicitALS(64, 1),
+        ra.TruncatedSVD(64, 2),
+        ra.FunkSVD(64, 2, penalty="l1"),
+        ra.FunkSVD(64, 2, implicit=True, temporal=True),
+    ],
+    ids=repr,
+)
+def test_the_stated_need_is_near_the_measured_one(model, monkeypatch):
+    data, stated = ra.datasets.generate(9000, 14_000, 300_000), []
+    prepared = replace(model).fit(data).prepare(data)
+    monkeypatch.setattr(Backend, "require_memory", lambda _, needed, *__: stated.append(needed))
+    tracemalloc.start()
+    model.fit(prepared)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert stated[0] == pytest.approx(peak, rel=0.25)

@@ -68,6 +68,8 @@ class RowProblems:
     ridge: Floats
     steps: int | None
     """Conjugate-gradient steps from the current solution, or ``None`` to solve exactly."""
+    reach: float = 1.0
+    """What the steps' change to a solution is multiplied by. Below 2, no objective rises."""
 
 
 class Observed(NamedTuple):

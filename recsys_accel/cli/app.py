@@ -1,5 +1,6 @@
 """The list of commands, and how their errors reach the user."""
 
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -79,6 +80,8 @@ _FLAGS: dict[str, Any] = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. What the user can put right is one line, with exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A title may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with saying_warnings():
         try:
             app(arguments, prog_name="recsys-accel")

@@ -39,20 +39,20 @@ def measure_errors(
             stacklevel=4,
         )
 
-    errors, uncovered = -ratings.matrix.data, 0
+    errors, uncovered = -ratings.matrix.data, []
     for users, audience in (group for group in groups if len(group[0])):
         which, pairs = ratings.seen.take(users).positions()
         rows, times = audience.rows[which], None if ratings.times is None else ratings.times[pairs]
-        errors[pairs] += server.estimate(audience, rows, codes[pairs], times)
-        if server.has_neighbors:
-            uncovered += int((server.support(audience, rows, codes[pairs]) == 0).sum())
-
+        estimates, voters = server.estimate(audience, rows, codes[pairs], times)
+        errors[pairs] += estimates
+        if voters is not None:
+            uncovered.append(int((voters == 0).sum()))
     scored, sizes = np.flatnonzero(ratings.user_counts), ratings.user_counts
     counts = {
         "scored_ratings": len(ratings),
         "unknown_user_ratings": int(sizes[strangers].sum()),
         "unknown_item_ratings": int((codes == ABSENT).sum()),
-        **({"uncovered_ratings": uncovered} if server.has_neighbors else {}),
+        **({"uncovered_ratings": sum(uncovered)} if uncovered else {}),
     }
     measures = {}
     for name, (power,) in parsed.items():

@@ -16,7 +16,13 @@ from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.storage import FUNCTION, Parameters
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.losses import PairLoss
-from recsys_accel.models.factors.model import FactorModel, NewUsers, host_factors, random_vectors
+from recsys_accel.models.factors.model import (
+    FactorModel,
+    Footprint,
+    NewUsers,
+    host_factors,
+    random_vectors,
+)
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, Scorer
 
@@ -109,6 +115,9 @@ class BPR(FactorModel, Iterative):
         return get_backend(
             self.backend, self.device, self.threads, differentiating=callable(self.loss)
         )
+
+    def _footprint(self) -> Footprint:
+        return Footprint(2, 4)
 
     def _penalties(self) -> tuple[float, float, float]:
         user, positive, negative = (

@@ -19,6 +19,7 @@ from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Square, diagonalizing
 from recsys_accel.models.factors.model import (
+    Footprint,
     host_factors,
     random_vectors,
 )
@@ -86,6 +87,9 @@ class ExplicitALS(Alternating, RatingModel):
             )
         check_choice("biases", self.biases, [True, False])
         check_penalty("bias_regularization", self.bias_regularization)
+
+    def _footprint(self) -> Footprint:
+        return Footprint(3, 67)
 
     def _ridge(self, counts: Integers) -> Doubles:
         if isinstance(self.regularization, str):

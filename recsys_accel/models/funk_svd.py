@@ -14,7 +14,7 @@ from recsys_accel.errors import SettingError
 from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Run, rates
-from recsys_accel.models.factors.model import FactorModel, random_vectors
+from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors
 from recsys_accel.models.ratings import time_terms
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.descent import Descent, Penalties
@@ -120,6 +120,11 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         return 1 / sum(
             rates(self.learning_rate, self.schedule, self.epochs)[: self._epochs_behind(parameters)]
         )
+
+    def _footprint(self) -> Footprint:
+        terms, copies = self._time_terms(), 2.8 + 5 * self.implicit + 3.5 * (self.penalty == "l1")
+        for_a_pair = 42 + 16 * self.implicit + 32 * len(terms)
+        return Footprint(copies, for_a_pair, 48 * self.periods * ("period" in terms))
 
     def _row_penalty(self, counts: Integers) -> Doubles:
         """Return the sum of the penalty's weights over rows with these numbers of ratings."""

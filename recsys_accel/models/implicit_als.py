@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
 
 _LARGEST = float(np.finfo(np.float32).max)
+_REACH = 1.5  # Items go past their minimum, as the users will follow. That saves a third of epochs.
 _NEWCOMER = 0.01  # A new user's first vector in an update: short, so as not to disturb the items.
 
 
@@ -93,6 +94,8 @@ class ImplicitALS(Alternating):
         problems = [
             self._pose(side, regularization, self._steps(), team) for side in (by_item, by_user)
         ]
+        if run.start is None:
+            problems[0] = replace(problems[0], reach=_REACH)
         item_scales, user_scales = (np.sqrt(side.ridge) for side in problems)
         by_item, by_user = (backend.prepare_rows(side, self.factors) for side in problems)
         del problems  # A device has copies of its own.

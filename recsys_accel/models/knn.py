@@ -81,7 +81,8 @@ class _Neighbors(RatingModel):
         server = self.server_
         if not isinstance(server, RatingServer):
             raise SettingError("support needs a model that was fitted with feedback='ratings'.")
-        return server.support(server.known_users([]), *server.find_pairs(users, items, unknown))
+        pairs = server.find_pairs(users, items, unknown)
+        return np.asarray(server.estimate(server.known_users([]), *pairs, None)[1])
 
     def _likeness(self) -> Likeness:
         rated = self.feedback == "ratings"

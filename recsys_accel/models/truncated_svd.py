@@ -13,7 +13,7 @@ from recsys_accel.backends.problems import Array, Floats
 from recsys_accel.checks import check_choice
 from recsys_accel.models.core.progress import History, logging_epochs
 from recsys_accel.models.core.storage import Parameters
-from recsys_accel.models.factors.model import FactorModel, host_factors, random_vectors
+from recsys_accel.models.factors.model import FactorModel, Footprint, host_factors, random_vectors
 from recsys_accel.models.ratings.centers import KINDS, Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
@@ -73,6 +73,9 @@ class TruncatedSVD(FactorModel, RatingModel):
     def singular_values_(self) -> Floats:
         """The diagonal of ``S``, largest first."""
         return self.parameters_["singular_values"]
+
+    def _footprint(self) -> Footprint:
+        return Footprint(3.8, 30 if self.feedback == "ratings" else 12)
 
     def _learn(
         self, histories: Histories | Ratings, backend: Backend

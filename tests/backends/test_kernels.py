@@ -66,6 +66,43 @@ def test_solve_rows(engine, steps, factors):
     assert not solved[[1, -1]].any()
 
 
+def test_reach_lengthens_the_change_and_the_objective_follows(engine):
+    problems = reference.random_problems(31, 90, 2, longest=50)
+    fixed, start, spectrum = vectors(90, 5), vectors(31, 5), np.full(5, 20, np.float32)
+    start[np.diff(problems.indptr) == 0] = 0
+    plain, _ = reference.solve_rows(problems, fixed, spectrum, start)
+    solved, objective = solve(engine, replace(problems, reach=1.5), fixed, spectrum, start)
+    assert_allclose(solved, start + 1.5 * (plain - start), atol=2e-5)
+    scores = (fixed[problems.indices] * solved.repeat(np.diff(problems.indptr), 0)).sum(1, float)
+    right = scores @ (problems.weights * scores - 2 * problems.targets)
+    right += ((spectrum + problems.ridge[:, None]) * solved**2).sum()
+    assert_allclose(objective, right, rtol=1e-4)
+
+
+@pytest.mark.parametrize("k", [1, 7, 300, 5003])
+def test_long_lists_of_a_long_catalogue_with_ties(engine, k):
+    rng = np.random.default_rng(k)
+    users, items = (rng.integers(-3, 4, (rows, 6)).astype(np.float32) for rows in (13, 5003))
+    seen = rng.random((13, 5003)) < 0.3
+    scores = np.where(seen, -np.inf, users @ items.T)
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    best, right = top_k(engine, users, items, k, seen), np.take_along_axis(scores, order, 1)
+    assert_array_equal(best.scores, right)
+    assert_array_equal(best.items, np.where(right > -np.inf, order, -1))
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_weighted_pairs(engine, dense):
+    rng = np.random.default_rng(0)
+    weights = vectors(40, 300) * (rng.random((40, 300)) < np.linspace(0, 1, 40)[:, None] ** 3)
+    queries = sparse.random_array((23, 40), density=0.2, rng=rng, format="csr", dtype=np.float32)
+    rows = np.repeat(np.arange(23), rng.choice([0, 1, 5, 400], 23))
+    columns = rng.integers(300, size=len(rows))
+    prepared = engine.prepare_weights(weights if dense else sparse.csr_array(weights))
+    found = engine.weighted_pairs(prepared, queries, rows, columns)
+    assert_allclose(found, (queries @ weights.astype(float))[rows, columns], atol=1e-5)
+
+
 def test_cg_survives_a_zero_residual(engine):
     problems = reference.random_problems(9, 20, 3, longest=7)
     problems = replace(problems, targets=0 * problems.targets)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from numba.core import caching
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import recsys_accel as ra
@@ -128,3 +129,15 @@ def test_offsets_past_two_to_the_31(tmp_path, steps):
     )
     (tmp_path / "sparse").unlink()
     assert_allclose(solved[0, 0], 2 / (1 + 4), rtol=1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kind", [np.float32, np.float64, np.complex64])
+def test_a_large_transpose_equals_scipys(threads, kind):
+    rng = np.random.default_rng(0)
+    matrix = sparse.random_array((3001, 907), density=0.2, rng=rng, format="csr", dtype=kind)
+    matrix.resize((3010, 950))
+    found, right = get_backend("numpy", threads=threads).transposed(matrix), matrix.T.tocsr()
+    assert (found.shape, found.dtype) == (right.shape, right.dtype)
+    for name in ("indptr", "indices", "data"):
+        assert np.array_equal(getattr(found, name), getattr(right, name))

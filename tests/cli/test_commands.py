@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import re
+import subprocess
 import sys
 
 import pandas as pd
@@ -242,3 +245,21 @@ def test_evaluating_ratings(run, tmp_path):
         "--set feedback=ratings"
         in run("evaluate", log, "--model=svd", "--metric=mae", status=1).err
     )
+
+
+def test_nothing_depends_on_the_locale(write, tmp_path):
+    log, saved = write("user,item,title\n1,1,Tea\n2,2,\u8336\n"), tmp_path / "a.model"
+    strict = [sys.executable, "-X", "warn_default_encoding"]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    for command in (
+        ["train", log, "-o", saved],
+        ["recommend", saved, "-o", tmp_path / "top.csv"],
+        ["recommend", saved],
+    ):
+        done = subprocess.run(
+            [*strict, "-m", "recsys_accel", *command], env=ascii_only, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+        assert not re.search(rb"recsys_accel.*EncodingWarning", done.stderr)
+    assert rb"\u8336" in done.stdout
+    assert "\u8336" in (tmp_path / "top.csv").read_text("utf-8")

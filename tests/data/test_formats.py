@@ -189,3 +189,8 @@ def test_a_folder_whose_ids_are_floats_on_one_day(write):
     )
     with pytest.warns(ra.DataWarning, match="1 of 4"):
         assert ra.read(path.parent).item_ids.tolist() == ["10000000001", "A"]
+
+
+def test_a_readme_in_a_folder_is_no_data(write):
+    write("# Exports\n\nOne file a day.\n", "log/README.md")
+    assert len(ra.read(write("user,item\n1,2\n", "log/monday.csv").parent)) == 1

@@ -189,3 +189,15 @@ def test_arrays_of_integers_are_found_as_lists_are(ids):
         == index.find(wanted).tolist()
         == [-1, 2, 1, 0, -1, -1]
     )
+
+
+@pytest.mark.parametrize("values", [True, False])
+def test_a_large_log_in_no_order_sums_as_scipy_does(values):
+    rng = np.random.default_rng(0)
+    users, items = rng.integers(3000, size=1_100_000), rng.zipf(1.2, 1_100_000) % 5000
+    amounts = rng.integers(-2, 9, len(users)) if values else np.ones(len(users))
+    frame = {"user": users - 7, "item": items * 2} | ({"value": amounts} if values else {})
+    right = sparse.csr_array((amounts, (users, np.unique(items, return_inverse=True)[1])))
+    found = ra.Interactions.from_frame(frame).to_sparse()
+    for name in ("indptr", "indices", "data"):
+        assert np.array_equal(getattr(found, name), getattr(right, name))

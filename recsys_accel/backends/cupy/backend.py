@@ -81,7 +81,14 @@ class CupyBackend(ArrayBackend):
         table, objectives = self.xp.zeros_like(current), self.xp.zeros_like(current[:, 0])
         for batch in prepared.parts:
             table[batch.rows], objectives[batch.rows] = solve_padded(
-                self.xp, batch, fixed, spectrum, current[batch.rows], prepared.steps, observed
+                self.xp,
+                batch,
+                fixed,
+                spectrum,
+                current[batch.rows],
+                prepared.steps,
+                observed,
+                prepared.reach,
             )
         return table, [objectives]
 

@@ -109,7 +109,7 @@ class JaxBackend(ArrayBackend):
     ) -> tuple[Array, list[Array]]:
         def solve(bucket: PaddedRows) -> Any:
             result = kernels.solve_bucket(
-                bucket, fixed, spectrum, current, prepared.steps, observed
+                bucket, fixed, spectrum, current, prepared.steps, observed, prepared.reach
             )
             return jax.block_until_ready(result) if self.device == "cpu" else result
 

@@ -27,12 +27,13 @@ def solve_bucket(
     current: Array,
     steps: int | None,
     observed: Observed | None,
+    reach: float,
 ) -> tuple[Array, Array]:
     """Solve ``(batches, batch)`` rows: ``vmap`` within a batch, and a scan over the batches."""
 
     def solve_row(row: PaddedRows) -> tuple[Array, Array]:
         start = current.at[row.rows].get(mode="fill", fill_value=0)
-        return solve_padded(jnp, row, fixed, spectrum, start, steps, observed)
+        return solve_padded(jnp, row, fixed, spectrum, start, steps, observed, reach)
 
     with jax.default_matmul_precision("highest"):
         return jax.lax.map(jax.vmap(solve_row), bucket)  # type: ignore[no-any-return]

@@ -63,18 +63,21 @@ class MeshBackend(JaxBackend):
         current: Array,
         observed: Observed | None,
     ) -> tuple[Array, list[Array]]:
-        sweep = _sweep(self._mesh, prepared.steps)
+        sweep = _sweep(self._mesh, prepared.steps, prepared.reach)
         table, objectives = sweep(prepared.parts, fixed, spectrum, current, observed)
         return table, objectives
 
 
 @cache
-def _sweep(mesh: Mesh, steps: int | None) -> Any:
+def _sweep(mesh: Mesh, steps: int | None, reach: float) -> Any:
     def on_one_device(
         parts: list[PaddedRows], fixed: Array, spectrum: Array, current: Array, observed: Any
     ) -> tuple[Array, list[Array]]:
         found = [
-            (part.rows, *kernels.solve_bucket(part, fixed, spectrum, current, steps, observed))
+            (
+                part.rows,
+                *kernels.solve_bucket(part, fixed, spectrum, current, steps, observed, reach),
+            )
             for part in parts
         ]
         rows, solutions, objectives = zip(*jax.lax.all_gather(found, "rows"), strict=True)

@@ -61,6 +61,7 @@ _GATHERED_ROWS = 48  # Rows that the exact solver adds to its system at once.
 class _Rows:
     arrays: tuple[NDArray[Any], ...]
     steps: int | None
+    reach: float
     tasks: list[tuple[int, int]]
     heavy: bool
 
@@ -141,7 +142,7 @@ class NumpyBackend(Backend):
         )
         tasks = even_spans(work, _TASK_ENTRIES)
         heavy = not problems.steps and bool(problems.weights.max(initial=0) > _HEAVY)
-        return _Rows(arrays, problems.steps, tasks, heavy)
+        return _Rows(arrays, problems.steps, float(problems.reach), tasks, heavy)
 
     def solve_rows(
         self,
@@ -160,7 +161,7 @@ class NumpyBackend(Backend):
         def solve(rows: tuple[int, int]) -> Any:
             arguments = (prepared.arrays, fixed, padded, extras, current, *rows)
             if prepared.steps:
-                return solve_cg(*arguments, int(prepared.steps), lanes_of(width))
+                return solve_cg(*arguments, int(prepared.steps), prepared.reach, lanes_of(width))
             precision = np.float64 if prepared.heavy else np.float32
             scratch = aligned_zeros((width + 1 + 2 * _GATHERED_ROWS, width), precision)
             return solve_exact(*arguments, scratch, lanes_of(width))

@@ -45,6 +45,7 @@ def solve_cg(
     first: int,
     last: int,
     steps: int,
+    reach: float,
     lanes: Any,
 ) -> float:
     """Take conjugate-gradient steps, preconditioned by a guess of the system's diagonal."""
@@ -76,7 +77,7 @@ def solve_cg(
                 mass += weights[n]
             guess += mass * load(observed[1], 0, lanes)
         direction = residual / guess
-        size = total(residual * direction)
+        size, gain = total(residual * direction), np.float32(0)
         for remaining in range(steps - 1, -1, -1):
             if size < TINY:
                 break
@@ -93,13 +94,14 @@ def solve_cg(
                     product += pull * load(fixed, indices[n], lanes)
             step = size / curvature
             x += step * direction
-            objective -= step * size
+            gain += step * size
             if remaining:
                 residual -= step * product
                 scaled = residual / guess
                 previous, size = size, total(residual * scaled)
                 direction = scaled + (size / previous) * direction
-        store(out, row, x)
+        store(out, row, x + (reach - 1) * (x - load(out, row, lanes)))
+        objective -= reach * (2 - reach) * gain
     return objective
 
 

@@ -41,6 +41,7 @@ class Buckets:
 
     parts: list[PaddedRows]
     steps: int | None
+    reach: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class ArrayBackend(Backend):
         for bucket in buckets(problems, bucket_lengths(lengths, self.shape_cost)):
             batch = self._batch(bucket, factors, problems.steps)
             parts += self.place_bucket(bucket, batch, len(problems.ridge))
-        return Buckets(parts, problems.steps)
+        return Buckets(parts, problems.steps, problems.reach)
 
     def _batch(self, bucket: PaddedRows, factors: int, steps: int | None) -> int:
         length = bucket.indices.shape[1] + (0 if steps else factors)

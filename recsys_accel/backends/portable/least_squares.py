@@ -29,6 +29,7 @@ def solve_padded(
     start: Array,
     steps: int | None,
     observed: Observed | None,
+    reach: float = 1.0,
 ) -> tuple[Array, Array]:
     """Return the solutions ``(..., factors)`` and their objectives ``(...)``."""
     gathered = fixed[problems.indices]
@@ -39,7 +40,10 @@ def solve_padded(
         guess = diagonal + weights.sum(axis=-1, keepdims=True) * observed.mean_squares
     if steps is None:
         return _exact(xp, gathered, weights, targets, diagonal)
-    return _conjugate_gradients(xp, gathered, weights, targets, diagonal, guess, start, steps)
+    x, before, gain = _conjugate_gradients(
+        xp, gathered, weights, targets, diagonal, guess, start, steps
+    )
+    return x + (reach - 1) * (x - start), (before - reach * (2 - reach) * gain)[..., 0]
 
 
 def _dot(left: Array, right: Array) -> Array:
@@ -63,26 +67,27 @@ def _conjugate_gradients(
     guess: Array,
     x: Array,
     steps: int,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
+    """Return the solutions, the objectives before the steps, and by how much those fell."""
     scores = _scores(gathered, x)
     pull = targets - weights * scores
     residual = _combine(pull, gathered) - diagonal * x
     objective = _dot(diagonal * x, x) - _dot(scores, targets + pull)
     direction = residual / guess
-    size = _dot(residual, direction)
+    size, gain = _dot(residual, direction), 0
     for remaining in reversed(range(steps)):
         scores = _scores(gathered, direction)
         pull = weights * scores
         curvature = _dot(diagonal * direction, direction) + _dot(pull, scores)
         step = xp.where(size < TINY, 0, size / xp.maximum(curvature, TINY))
         x = x + step * direction
-        objective = objective - step * size
+        gain = gain + step * size
         if remaining:  # The last step needs only the curvature.
             residual = residual - step * (diagonal * direction + _combine(pull, gathered))
             scaled = residual / guess
             previous, size = size, _dot(residual, scaled)
             direction = scaled + size / xp.maximum(previous, TINY) * direction
-    return x, objective[..., 0]
+    return x, objective, gain
 
 
 def _exact(

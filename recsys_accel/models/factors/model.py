@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,16 @@ from recsys_accel.serving.alike import Finder, by_vectors
 MOST_FACTORS = 2048
 
 
+class Footprint(NamedTuple):
+    """The memory of a fit at its peak."""
+
+    copies: float
+    """Of the users' and the items' tables."""
+    for_a_pair: float
+    """Bytes, as is ``for_an_item``."""
+    for_an_item: float = 0
+
+
 @dataclass
 class FactorModel(Recommender):
     """A model whose scores are ``user_factors_ @ item_factors_.T``."""
@@ -27,20 +37,21 @@ class FactorModel(Recommender):
     factors: int = 64
     epochs: int = 15
 
-    _footprint = (2.0, 16)
-    """What a fit adds at its peak: copies of the two tables, and bytes for each pair."""
-
     def check_settings(self) -> None:
         super().check_settings()
         check_integer("factors", self.factors, most=MOST_FACTORS)
         check_integer("epochs", self.epochs)
 
+    def _footprint(self) -> Footprint:
+        """Return what a fit was measured to add to its prepared data."""
+        return Footprint(2, 20)
+
     def _require_memory(self, histories: Any, backend: Backend) -> None:
         (users, items), entries = histories.matrix.shape, histories.matrix.nnz
-        tables, bytes_an_entry = self._footprint
-        width = self.factors + -self.factors % 16
+        table = 4 * (self.factors + -self.factors % 16)
+        copies, for_a_pair, for_an_item = self._footprint()
         backend.require_memory(
-            4 * tables * width * (users + items) + bytes_an_entry * entries,
+            copies * table * (users + items) + for_a_pair * entries + for_an_item * items,
             f"{type(self).__name__} with {self.factors:,} factors for {users:,} users, "
             f"{items:,} items and {entries:,} pairs",
             "Lower factors, or drop rare items with filter(min_item_count=).",

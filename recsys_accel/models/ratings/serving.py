@@ -78,13 +78,20 @@ class RatingServer(Server):
                     f"{len(rows):,} pairs need one time, or one each, not {len(times):,}."
                 )
             rows, codes, times = np.broadcast_arrays(rows, codes, times)
-        return self.estimate(self.known_users([]), rows, codes, times)
+        return self.estimate(self.known_users([]), rows, codes, times)[0]
 
     def estimate(
         self, audience: Audience, rows: Integers, codes: Integers, times: Times | None
-    ) -> Floats:
-        """Predict ratings within the training scale. ``rows`` are those of the histories."""
-        estimates = self._scores_at(audience, rows, codes).astype(np.float64)
+    ) -> tuple[Floats, Integers | None]:
+        """Predict ratings within the training scale. ``rows`` are those of the histories.
+
+        A model with neighbours also counts those that vote on each pair.
+        """
+        voters = None
+        if isinstance(self._scorer, VoteScorer):
+            estimates, voters = self._votes(audience, rows, codes)
+        else:
+            estimates = self._scores_at(audience, rows, codes).astype(np.float64)
         known = (codes != ABSENT) & audience.histories.informative[rows]
         if times is not None and self._in_time:
             users = rows[known] if audience.trained else np.full(known.sum(), ABSENT)
@@ -93,17 +100,14 @@ class RatingServer(Server):
             biases = self._biases
             terms = biases.users if audience.trained else biases.new_users(audience.histories)
             estimates[new] = biases.mean + np.append(terms, 0)[rows[new]]
-        return estimates.clip(self._ratings.scale.low, self._ratings.scale.high).astype(np.float32)
+        scale = self._ratings.scale
+        return estimates.clip(scale.low, scale.high).astype(np.float32), voters
 
-    @property
-    def has_neighbors(self) -> bool:
-        """Whether ``support`` has a meaning."""
-        return isinstance(self._scorer, VoteScorer)
-
-    def support(self, audience: Audience, rows: Integers, codes: Integers) -> Integers:
-        """Count the neighbours that vote on each pair."""
-        voters = np.zeros(len(rows), np.int64)
+    def _votes(self, audience: Audience, rows: Integers, codes: Integers) -> tuple[Any, Integers]:
+        scores, voters = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
         for scorer, queries, which, pairs in self._pair_queries(audience, rows, codes):
             if isinstance(scorer, VoteScorer):
-                voters[pairs] = scorer.votes(queries, which, codes[pairs])[1]
-        return voters
+                scores[pairs], voters[pairs] = scorer.votes(queries, which, codes[pairs])
+            else:
+                scores[pairs] = scorer.pairs(queries, which, codes[pairs])
+        return scores, voters
