@@ -9,7 +9,7 @@ from recsys_accel.backends.team import Team
 from recsys_accel.cluster.shares import collected
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError
-from recsys_accel.models.core import storage
+from recsys_accel.models import storage
 from recsys_accel.models.core.training import Plan
 from recsys_accel.models.factors.alternating import Alternating
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from recsys_accel.backends import Backend
 from recsys_accel.checks import check_integer
 from recsys_accel.models.core.iterative import Epoch, Iterative
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
 from recsys_accel.models.ratings.centers import SWEEPS, Center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Ratings
 from recsys_accel.serving.scorers import Scorer
 

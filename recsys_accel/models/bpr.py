@@ -13,7 +13,6 @@ from recsys_accel.backends.problems import Floats, PairProblem, RowProblems
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.iterative import Epoch, Iterative
-from recsys_accel.models.core.storage import FUNCTION, Parameters
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.losses import PairLoss
 from recsys_accel.models.factors.model import (
@@ -23,6 +22,7 @@ from recsys_accel.models.factors.model import (
     host_factors,
     random_vectors,
 )
+from recsys_accel.models.storage import FUNCTION, Parameters
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, Scorer
 

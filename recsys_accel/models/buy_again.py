@@ -10,7 +10,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.matrices import with_values
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.progress import History
-from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import Reasons, Scorer, WeightsScorer
 

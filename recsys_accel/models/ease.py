@@ -17,7 +17,7 @@ from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.progress import History, counting
-from recsys_accel.models.core.storage import Parameters, pack_sparse, unpack_sparse
+from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
 from recsys_accel.serving.alike import Finder, by_space, by_weights
 from recsys_accel.serving.histories import Histories, amounts
 from recsys_accel.serving.scorers import Scorer, WeightsScorer, sparse_of

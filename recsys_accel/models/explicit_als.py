@@ -14,7 +14,6 @@ from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
 from recsys_accel.models.core.iterative import Epoch
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Square, diagonalizing
@@ -32,6 +31,7 @@ from recsys_accel.models.ratings.factors import (
     penalty_spectrum,
 )
 from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 

@@ -12,7 +12,6 @@ from recsys_accel.backends.problems import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.iterative import Epoch, Iterative
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Run, rates
 from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors
 from recsys_accel.models.ratings import time_terms
@@ -20,6 +19,7 @@ from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, 
 from recsys_accel.models.ratings.descent import Descent, Penalties
 from recsys_accel.models.ratings.factors import RidgeUsers, carry_over, natural_penalty
 from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 

@@ -16,7 +16,6 @@ from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
 from recsys_accel.models.core.iterative import Epoch
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Basis, Square, diagonalizing
@@ -25,6 +24,7 @@ from recsys_accel.models.factors.model import (
     host_factors,
     random_vectors,
 )
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
 

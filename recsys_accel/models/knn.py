@@ -17,11 +17,11 @@ from recsys_accel.data.ids import Ids
 from recsys_accel.errors import SettingError, TooLargeError
 from recsys_accel.matrices import with_values
 from recsys_accel.models.core.progress import History, counting
-from recsys_accel.models.core.storage import Parameters, pack_sparse, unpack_sparse
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.model import RatingModel
 from recsys_accel.models.ratings.neighbors import VoteScorer
 from recsys_accel.models.ratings.serving import RatingServer
+from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
 from recsys_accel.serving.alike import Finder, by_space
 from recsys_accel.serving.histories import Histories, amounts
 from recsys_accel.serving.ratings import Ratings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from recsys_accel.backends import Backend
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.progress import History
-from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.scorers import Scorer, popularity_scorer
 

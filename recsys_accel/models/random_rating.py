@@ -8,11 +8,11 @@ import numpy as np
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Floats
 from recsys_accel.models.core.progress import History
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
 from recsys_accel.models.ratings.signals import shares
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Scorer
 

@@ -12,11 +12,11 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats
 from recsys_accel.checks import check_choice
 from recsys_accel.models.core.progress import History, logging_epochs
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.factors.model import FactorModel, Footprint, host_factors, random_vectors
 from recsys_accel.models.ratings.centers import KINDS, Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder, by_vectors
 from recsys_accel.serving.histories import Histories, amounts
 from recsys_accel.serving.ratings import Ratings

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import recsys_accel as ra
-from recsys_accel.models.core import storage
+from recsys_accel.models import storage
 from tests.conftest import events_of, log_of
 
 SAVED = Path(__file__).with_name("saved")

@@ -19,13 +19,13 @@ from recsys_accel.files import PathLike
 from recsys_accel.metrics.definitions import sign_of
 from recsys_accel.metrics.measure import measure, one_metric
 from recsys_accel.metrics.rules import Rules
-from recsys_accel.models.core import storage
+from recsys_accel.models import storage
 from recsys_accel.models.core.checkpoints import Checkpoint, describe_validation
 from recsys_accel.models.core.custom import DenseScorer, flatten, matrix_of, unflatten
 from recsys_accel.models.core.progress import History
 from recsys_accel.models.core.settings import Settings, name_of
-from recsys_accel.models.core.storage import Fitted, Parameters
 from recsys_accel.models.core.training import Plan, Prepared, Start, Validation
+from recsys_accel.models.storage import Fitted, Parameters
 from recsys_accel.serving.alike import Finder
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.requests import Requests

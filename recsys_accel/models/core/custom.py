@@ -10,7 +10,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Floats, Integers, Lists, Mask, TopK
 from recsys_accel.backends.spans import spans
 from recsys_accel.errors import SettingError
-from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Ratings
 from recsys_accel.serving.scorers import Scorer
 

@@ -16,8 +16,8 @@ from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.checkpoints import Checkpoint, Stage, fingerprint
 from recsys_accel.models.core.progress import History, logging_epochs
 from recsys_accel.models.core.settings import name_of
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Plan, Run, Start
+from recsys_accel.models.storage import Parameters
 
 
 class Epoch(NamedTuple):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from recsys_accel.backends.problems import Integers
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.models.core.checkpoints import Checkpoint
-from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.storage import Parameters
 
 
 class Prepared(NamedTuple):

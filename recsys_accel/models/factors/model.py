@@ -13,8 +13,8 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.checks import check_integer
 from recsys_accel.models.core.base import Recommender
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.factors.bases import Basis, diagonalizing
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder, by_vectors
 
 MOST_FACTORS = 2048

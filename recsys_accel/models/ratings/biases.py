@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recsys_accel.checks import check_number
 from recsys_accel.matrices import with_values
-from recsys_accel.models.core.storage import Parameters
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 
 Penalty = float | str

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.ratings.biases import BiasFit, Term, plain_terms, shrunk_means
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings, Scale
 
 KINDS = ("baseline", "zero", "global-mean", "user-mean", "item-mean")

@@ -15,11 +15,11 @@ from recsys_accel.backends.problems import (
     RatingProblem,
     RatingState,
 )
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.factors.model import host_factors
 from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.lasso import Lasso
 from recsys_accel.models.ratings.signals import Signals
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 
 _FARTHEST = 10  # Standard deviations. Vectors that fitted a wilder rating would upset all steps.

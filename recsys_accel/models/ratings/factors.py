@@ -11,13 +11,13 @@ import numpy as np
 from recsys_accel.backends import Backend
 from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, RowProblems, TopK
 from recsys_accel.data.ids import ABSENT
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.core.training import Start
 from recsys_accel.models.factors.model import influences
 from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.centers import Center
 from recsys_accel.models.ratings.signals import shares
 from recsys_accel.models.ratings.time_terms import TimeTerms
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, pair_products
 

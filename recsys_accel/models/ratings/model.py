@@ -12,8 +12,8 @@ from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.merging import with_seen
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.base import Recommender
-from recsys_accel.models.core.storage import Fitted
 from recsys_accel.models.ratings.serving import RatingServer
+from recsys_accel.models.storage import Fitted
 from recsys_accel.serving.histories import Histories
 from recsys_accel.serving.ratings import Doubles, Ratings
 from recsys_accel.serving.server import Server

@@ -14,11 +14,11 @@ from recsys_accel.data.ids import ABSENT, Ids
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.neighbors import VoteScorer
 from recsys_accel.models.ratings.time_terms import Times, TimeTerms
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder
 from recsys_accel.serving.ratings import Ratings
 from recsys_accel.serving.scorers import Scorer

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from recsys_accel.backends.problems import Integers
 from recsys_accel.data.ids import ABSENT
 from recsys_accel.errors import DataError
-from recsys_accel.models.core.storage import Parameters
 from recsys_accel.models.ratings.biases import Term
+from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 
 NAMES = ("period", "drift", "day")
