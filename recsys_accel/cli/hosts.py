@@ -52,8 +52,10 @@ class Hosts:
         """Take part in the fit."""
         from recsys_accel.cluster.watching import watched
 
+        if self.processes is None or self.process_id is None:
+            raise SettingError("Training on several hosts needs both --processes and --process-id.")
         check_integer("--processes", self.processes, most=4096)
-        check_integer("--process-id", self.process_id, 0, (self.processes or 1) - 1)
+        check_integer("--process-id", self.process_id, 0, self.processes - 1)
         check_integer("--timeout", self.timeout)
         host, _, port = self.coordinator.rpartition(":")
         if not host or not port.isdecimal() or not 0 < int(port) < 2**16:

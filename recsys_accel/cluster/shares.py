@@ -2,8 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import catalogues, sources
 from recsys_accel.data.reading.assembly import Conversion, assemble, warn_left_out
 from recsys_accel.data.reading.cells import drop_markers
-from recsys_accel.errors import DataError
+from recsys_accel.errors import DataError, RecsysError
 
 
 def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactions:
@@ -24,13 +24,13 @@ def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactio
 
     Together, the members' logs are the one that ``read`` gives. Only process 0 has the titles.
     """
-    with team.together():
-        how = Conversion.of(options)
-        raw, listing = sources.read_parquet_share(path, how.named, team.number, team.size)
-        log = assemble(raw, how, is_share=True)
+    log, listing = _read_own(path, options, team)
     source = _common_source(log, listing, team)
     users, items = (_common_ids(index, team) for index in (log.users, log.items))
     events = log.events()
+    for name in ("values", "weights"):  # As one file of float64 widens all.
+        if name in events and max(team.gather(events[name].itemsize)) == 8:
+            events[name] = events[name].astype(np.float64, copy=False)
     for name, common, own in (("user_codes", users, log.users), ("item_codes", items, log.items)):
         events[name] = common.match(own.ids).astype(np.int32)[events[name]]
     log = replace(log, users=users, items=items, titles=_titles(log, items, team), **events)
@@ -50,19 +50,39 @@ def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactio
     return log
 
 
+def _read_own(path: Path, options: Mapping[str, Any], team: Team) -> tuple[Interactions, str]:
+    """Read this member's rows. Another's may have to settle whether its dates are day first."""
+
+    def read(**more: Any) -> tuple[Interactions, str]:
+        how = Conversion.of({**options, **more})
+        raw, listing = sources.read_parquet_share(path, how.named, team.number, team.size)
+        return assemble(raw, how, is_share=True), listing
+
+    found: Any = None
+    with suppress(RecsysError, OSError):  # It is met again below.
+        found = read()
+    orders = set(team.gather(found and found[0].source.date_order)) - {None}
+    with team.together():
+        return found or read(**{"time_format": orders.pop()} if orders else {})
+
+
 def _common_source(log: Interactions, listing: str, team: Team) -> Source:
-    """Check that the members have read the same files, and in the same way."""
+    """Check that the members have read the same files in the same way. The first names columns."""
     source: Any = log.source
-    forms = [listing, list(source.columns), None if log.values is None else log.values.dtype.name]
-    listings, roles, kinds = zip(*team.gather(forms), strict=True)
+    listings, every = zip(*team.gather([listing, asdict(source)]), strict=True)
     if len(set(listings)) > 1:
         raise DataError("The processes see different files. Give each the same folder, or a copy.")
-    if any(one != roles[0] for one in roles) or len(set(kinds)) > 1:
-        raise DataError("The files differ in their columns, or in the types of their values.")
-    if len(orders := set(team.gather(source.date_order)) - {None}) > 1:
-        raise DataError("Some dates are day first and others month first. Give time_format=.")
-    left_out = int(team.total(source.left_out))
-    return replace(source, left_out=left_out, date_order=next(iter(orders), None))  # type: ignore[no-any-return]
+    if len(roles := {", ".join(one["columns"]) for one in every}) > 1:
+        raise DataError(f"The files differ in their columns: {'; '.join(sorted(roles))}.")
+    common = every[0] | {"left_out": sum(one["left_out"] for one in every)}
+    for name in ("date_order", "time_numbers"):
+        if len(ways := {one[name] for one in every} - {None}) > 1:
+            raise DataError(
+                f"Parts of the log read their times as {' and as '.join(sorted(ways))}. "
+                "Give time_format=, or time=False."
+            )
+        common[name] = next(iter(ways), None)
+    return Source(**common)
 
 
 def _common_ids(own: IdIndex, team: Team) -> IdIndex:

@@ -18,7 +18,7 @@ from typing import Any
 from recsys_accel.errors import ClusterError, RecsysError
 
 _LOST = re.compile(
-    r"Gloo|NCCL|heartbeat|[Cc]oordination|distributed service|UNAVAILABLE|DEADLINE_EXCEEDED"
+    r"Gloo |NCCL|heartbeat|[Cc]oordination|distributed service|UNAVAILABLE|DEADLINE_EXCEEDED"
 )
 
 

@@ -44,6 +44,8 @@ class Source:
     """A column that looks like one of event types, and was not used."""
     date_order: str | None = None
     """``"day-first"`` or ``"month-first"``, if the dates had to settle that."""
+    time_numbers: str | None = None
+    """What the times were taken for, if they were numbers."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

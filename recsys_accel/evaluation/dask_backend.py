@@ -4,7 +4,10 @@ joblib's own Dask backend waits for ever on a call whose workers die, and keeps 
 when the cluster has one thread.
 """
 
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from threading import Event, Thread
 from typing import Any
 
 from joblib import ParallelBackendBase
@@ -17,14 +20,33 @@ class WatchfulBackend(ParallelBackendBase):  # type: ignore[misc]
 
     supports_retrieve_callback = True
 
-    def __init__(self, client: Any, shared: Sequence[Any]) -> None:
+    def __init__(self, client: Any, shared: Sequence[Any], patience: float) -> None:
         super().__init__()
+        self._patience, self._ended, self._is_deserted = patience, Event(), False
         self._client, self._running = client, set[Any]()
         # As results of tasks, which unlike scattered data outlive the workers that hold them.
         self._shared = {id(one): client.submit(_same, one, pure=False) for one in shared}
 
     def effective_n_jobs(self, n_jobs: int) -> int:
         return max(2, sum(self._client.nthreads().values()))
+
+    def start_call(self) -> None:
+        self._ended = Event()
+        Thread(target=self._watch, args=(self._ended,), daemon=True).start()
+
+    def stop_call(self) -> None:
+        self._ended.set()
+
+    def _watch(self, ended: Event) -> None:
+        """Cancel the calls if no worker is left for too long. Dask would keep them for ever."""
+        staffed = time.monotonic()
+        with suppress(Exception):  # Without a scheduler, the calls fail by themselves.
+            while not ended.wait(1):
+                if self._client.nthreads():
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > self._patience:
+                    self._is_deserted = True
+                    self._client.cancel(list(self._running))
 
     def submit(self, func: Any, callback: Callable[[Any], object] | None = None) -> Any:
         ((work, arguments, _),) = func.items
@@ -39,6 +61,10 @@ class WatchfulBackend(ParallelBackendBase):  # type: ignore[misc]
         try:
             return [out.result()]
         except Exception as error:  # The calls return their own errors, so this is the cluster's.
+            if self._is_deserted:
+                raise ClusterError(
+                    f"The Dask cluster has had no worker for {self._patience:g} seconds."
+                ) from None
             raise ClusterError(
                 f"The Dask cluster failed a trial ({type(error).__name__}: {error}). Its scheduler "
                 "may have stopped, or its workers run out of memory or lack this release."

@@ -14,7 +14,7 @@ from recsys_accel.machine import usable_cores
 from recsys_accel.models import Recommender
 
 Model = TypeVar("Model", bound=Recommender)
-_PATIENCE = 30  # Seconds, for a scheduler to answer and for its first worker to come.
+_PATIENCE = 30  # Seconds, for a scheduler to answer and for a worker to come.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Workers:
         from joblib import Parallel, delayed
 
         turn = _Turn(self.jobs > 1)
-        parallel = Parallel(self.jobs, prefer="threads", batch_size=1, return_as="generator")
+        parallel = Parallel(self.jobs, batch_size=1, return_as="generator")
         try:
             yield from parallel(delayed(turn.take)(work, *task) for task in tasks)
         finally:
@@ -66,13 +66,16 @@ class _Turn:
 @contextmanager
 def workers_at(cluster: Any, jobs: int, shared: Sequence[Any]) -> Iterator[Workers]:
     """Connect to any ``cluster``, and send its workers what the calls share, once."""
-    from joblib import parallel_config
+    from joblib import effective_n_jobs, parallel_config
     from joblib.parallel import get_active_backend
 
     if cluster is None:
         backend, _ = get_active_backend(prefer="threads")
-        is_remote = not getattr(backend, "supports_sharedmem", False)
-        yield Workers(-1 if is_remote else jobs, is_remote)
+        if backend.supports_return_generator and not getattr(backend, "supports_sharedmem", False):
+            yield Workers(effective_n_jobs(None), are_remote=True)
+        else:
+            with parallel_config("threading"):
+                yield Workers(jobs)
         return
     dask = require("distributed", "A cluster", "cluster")
     from recsys_accel.evaluation.dask_backend import WatchfulBackend
@@ -87,5 +90,5 @@ def workers_at(cluster: Any, jobs: int, shared: Sequence[Any]) -> Iterator[Worke
                 f"Cannot use the Dask cluster {cluster!r}: {error}. "
                 "Start one with: recsys-accel cluster"
             ) from None
-        stack.enter_context(parallel_config(WatchfulBackend(cluster, shared)))
+        stack.enter_context(parallel_config(WatchfulBackend(cluster, shared, _PATIENCE)))
         yield Workers(-1, are_remote=True)

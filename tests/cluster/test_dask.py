@@ -8,6 +8,7 @@ import pytest
 from distributed import Client
 
 import recsys_accel as ra
+from recsys_accel.evaluation.workers import workers_at
 from tests.cluster.conftest import family, free_port, listening
 
 DATA = ra.datasets.generate(1500, 600, 200_000)  # Enough for SGD to depend on its threads.
@@ -46,6 +47,8 @@ def test_a_cluster_gives_the_results_of_one_machine(cluster, start, run, tmp_pat
     search = ["tune", path, "--model", "svd", "--search", "optuna", "--trials", 3, "--json"]
     found = [json.loads(run(*search, *more).out) for more in ([], ["--cluster", address])]
     assert found[0]["best_score"] == found[1]["best_score"]
+    joined.terminate()
+    assert joined.wait(60) == 0
 
 
 def test_trials_run_there_and_a_dying_worker_is_an_error(cluster):
@@ -71,3 +74,20 @@ def test_a_missing_cluster_is_named(monkeypatch):
     monkeypatch.setattr("recsys_accel.evaluation.workers._PATIENCE", 1)
     with pytest.raises(ra.ClusterError, match="Start one with"):
         ra.tune(ra.EASE(), None, DATA, cluster=f"tcp://127.0.0.1:{free_port()}")
+
+
+def test_a_cluster_that_loses_its_last_worker_ends_the_search(monkeypatch):
+    monkeypatch.setattr("recsys_accel.evaluation.workers._PATIENCE", 1)
+    with Client(processes=False, dashboard_address=None, protocol="inproc") as client:
+        wait = client.wait_for_workers
+        monkeypatch.setattr(
+            client, "wait_for_workers", lambda *_: (wait(1), client.cluster.scale(0))
+        )
+        with pytest.raises(ra.ClusterError, match="no worker for 1 seconds"):
+            ra.tune(ra.BPR(), {"seed": range(99)}, DATA, cluster=client)
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "loky"])
+def test_other_backends_of_joblib_work_within_their_jobs(backend):
+    with joblib.parallel_config(backend, n_jobs=1), workers_at(None, 1, []) as workers:
+        assert list(workers.map(os.getpid, [(), ()])) == [os.getpid()] * 2

@@ -1,5 +1,6 @@
 """Real processes on this machine's loopback address."""
 
+import socket
 import time
 
 import numpy as np
@@ -96,6 +97,7 @@ def test_a_lost_process_ends_the_job_which_then_resumes(team, run, skewed, tmp_p
     assert addresses == {"127.0.0.1"}
     (printed,) = finish([processes[1 - victim]], status=1)
     assert "Error: Another process of the job was lost" in printed
+    assert "is connected" not in printed  # Gloo's greeting is no cause.
     assert not (tmp_path / "all.model").exists()
     if fate == "kill":
         finish(team(3, *options, *saving, *output))
@@ -120,8 +122,8 @@ def test_a_fault_in_one_share_is_told_to_all(team, skewed, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--processes", 2], "--process-id must be"),
-        (["--process-id", 0], "--processes must be"),
+        (["--processes", 2], "needs both"),
+        (["--process-id", 0], "needs both"),
         (["--processes", 2, "--process-id", 0, "--model", "bpr"], "Only --model als"),
         (["--processes", 2, "--process-id", 0, "--coordinator", "here"], "ADDRESS:PORT"),
         (["--processes", 2, "--process-id", 0, "--min-user-count", 2], "do not go with"),
@@ -129,3 +131,22 @@ def test_a_fault_in_one_share_is_told_to_all(team, skewed, tmp_path):
 )
 def test_impossible_jobs_start_no_process(run, tmp_path, options, message):
     assert message in run("train", "log", "-o", tmp_path / "a.model", *options, status=1).err
+
+
+def test_files_that_differ_in_form_read_as_on_one_host(team, run, skewed, tmp_path):
+    (folder := tmp_path / "log").mkdir()
+    first = skewed[:5102].assign(time="03/04/2020").astype({"rating": "float32"})
+    first.to_parquet(folder / "0.parquet")
+    second = skewed[5102:].assign(time="25/04/2020").rename(columns={"rating": "quantity"})
+    second.astype({"user": str}).to_parquet(folder / "1.parquet")
+    options = [folder, "--set", "factors=4", "--set", "epochs=3", "-o"]
+    run("train", *options, tmp_path / "one.model")
+    finish(team(2, *options, tmp_path / "all.model"))
+    assert_same_model(tmp_path / "all.model", tmp_path / "one.model")
+
+
+def test_a_place_where_it_cannot_listen_is_named(start, tmp_path):
+    command = ["train", "log", "-o", tmp_path / "a.model", "--processes", 2, "--process-id", 0]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        process = start(*command, "--coordinator", f"127.0.0.1:{taken.getsockname()[1]}")
+        assert "--coordinator takes an address of this machine" in finish([process], 1)[0]

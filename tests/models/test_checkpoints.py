@@ -116,3 +116,10 @@ def test_a_command_killed_at_random_moments_resumes(name, run, tmp_path):
     run(*command)
     assert_same(*(ra.load(tmp_path / f"{one}.model") for one in ("resumed", "straight")))
     assert {path.suffix for path in tmp_path.iterdir()} == {".parquet", ".model"}
+
+
+def test_the_order_of_repeated_ratings_is_part_of_the_data(tmp_path):
+    log = {"user": [1, 1, 2, 2], "item": [1, 1, 1, 2], "rating": [1, 5, 3, 2]}
+    ra.Baseline().fit(log, checkpoint=tmp_path / "state")
+    log["rating"][:2] = 5, 1
+    assert_same(ra.Baseline().fit(log, checkpoint=tmp_path / "state"), ra.Baseline().fit(log))

@@ -22,10 +22,14 @@ _EACH = PartitionSpec("members")
 
 def join(coordinator: str, address: str, size: int, number: int, timeout: int) -> None:
     """Meet the other processes. This one listens only at ``address``, and 0 at ``coordinator``."""
-    host = socket.getaddrinfo(address, None)[0][4][0]
-    os.environ["NCCL_SOCKET_IFNAME"] = f"={_interface_of(str(host))}"
+    meeting, _, port = coordinator.rpartition(":")
+    host, meeting = _claim(address, 0, "--address"), meeting.strip("[]")
+    if number == 0:
+        _claim(meeting, int(port), "--coordinator")
+    os.environ["NCCL_SOCKET_IFNAME"] = f"={_interface_of(host)}"
     os.environ["NCCL_RAS_ENABLE"] = "0"  # Another listener, for diagnostics.
-    os.environ["no_grpc_proxy"] = coordinator.rpartition(":")[0].strip("[]")  # noqa: SIM112
+    os.environ["no_grpc_proxy"] = meeting  # noqa: SIM112
+    jax.config.update("jax_check_proxy_envs", False)  # It would warn of that very variable.
     jax.distributed.initialize(
         coordinator,
         size,
@@ -40,10 +44,23 @@ def join(coordinator: str, address: str, size: int, number: int, timeout: int) -
     from jax._src import distributed, xla_bridge
     from jaxlib import _jax
 
-    collectives = _jax.make_gloo_tcp_collectives(distributed.global_state.client, str(host))
+    collectives = _jax.make_gloo_tcp_collectives(distributed.global_state.client, host)
     xla_bridge.register_backend_factory(
         "cpu", partial(xla_bridge.make_cpu_client, collectives), fail_quietly=False
     )
+
+
+def _claim(name: str, port: int, option: str) -> str:
+    """Return the address of a name, if this process could listen there."""
+    try:
+        family, *_, place = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)[0]
+        socket.create_server(place, family=family).close()
+    except (OSError, UnicodeError) as error:
+        raise SettingError(
+            f"Cannot listen on {name!r}{f', port {port}' * bool(port)} ({error}). {option} takes "
+            f"an address of this machine, {'with a free port' if port else 'without a port'}."
+        ) from None
+    return str(place[0])
 
 
 def _interface_of(host: str) -> str:

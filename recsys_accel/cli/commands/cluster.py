@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import signal
 from contextlib import AsyncExitStack, suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -32,7 +33,7 @@ def cluster(
     """
     check_integer("--port", port, 0, 2**16 - 1)
     check_integer("--jobs", jobs := usable_cores() if jobs is None else jobs, most=4096)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_serve(join, address, port, jobs))
 
 
@@ -58,4 +59,7 @@ async def _serve(scheduler: str | None, address: str, port: int, jobs: int) -> N
             raise ClusterError(f"Cannot start on {address}: {error.__cause__ or error}") from None
         say(f"Running {jobs} at a time for the cluster at this address. Ctrl-C stops it.")
         print(scheduler, flush=True)
+        stop: Any = asyncio.current_task()
+        with suppress(NotImplementedError):  # Windows has no such signal.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.cancel)
         await nanny.finished()

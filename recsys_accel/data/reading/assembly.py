@@ -124,8 +124,8 @@ def assemble(raw: RawLog, how: Conversion, *, is_share: bool = False) -> Interac
 
 
 def _read_columns(raw: RawLog, how: Conversion) -> dict[str, Any]:
-    """Convert each column by itself. ``date_order`` is that of ``Source``."""
-    settled: list[str] = []
+    """Convert each column by itself. ``settled`` has fields of ``Source``."""
+    settled: dict[str, str] = {}
     readers: dict[str, Callable[[pa.Array], Any]] = {
         "user": partial(read_ids, role="user", from_text=raw.from_text),
         "item": partial(read_ids, role="item", from_text=raw.from_text),
@@ -141,7 +141,7 @@ def _read_columns(raw: RawLog, how: Conversion) -> dict[str, Any]:
         found = pool.map(lambda role: readers[role](_plain(columns.pop(role), role)), roles)
         read = dict(zip(roles, found, strict=True))
     pa.default_memory_pool().release_unused()
-    return read | {"date_order": next(iter(settled), None)}
+    return read | {"settled": settled}
 
 
 def _convert(raw: RawLog, read: dict[str, Any], is_share: bool) -> Interactions:
@@ -197,7 +197,7 @@ def _convert(raw: RawLog, read: dict[str, Any], is_share: bool) -> Interactions:
         titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in read
         else None,
-        source=Source(raw.columns, left_out, has_ratings, ignored, read["date_order"]),
+        source=Source(raw.columns, left_out, has_ratings, ignored, **read["settled"]),
         **{name: flags[rows] for name, flags in typed.items()},
     )
 

@@ -53,7 +53,7 @@ def as_times(times: Any) -> Times:
     if isinstance(times, np.ndarray) and times.dtype.kind == "M":
         return times.astype("datetime64[us]").ravel()
     try:
-        return read_times(pa.table({"time": to_arrow(times)})["time"].combine_chunks(), None)
+        return read_times(pa.table({"time": to_arrow(times)})["time"].combine_chunks(), None, {})
     except CellError as error:
         raise DataError(f"Time {error.row} of those given, counted from 0: {error}") from None
 

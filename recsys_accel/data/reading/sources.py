@@ -59,6 +59,8 @@ def read_parquet_share(path: Path, named: Named, number: int, shares: int) -> tu
     if not path.exists():
         raise FileNotFoundError(f"No such file or folder: {path}")
     files = _files_at(path)
+    if not files:
+        raise NoRowsError(f"{path} is empty: it has no rows of data.")
     if others := [file for file in files if not PARQUET.search(file.name)]:
         raise DataError(f"Several hosts read only Parquet, and {others[0]} is not. Convert it.")
     logs = read_share(files, lambda names: find_columns(names, named), number, shares)

@@ -40,18 +40,17 @@ _ADVICE = (
 )
 
 
-def read_times(
-    column: pa.Array, time_format: str | None, settled: list[str] | None = None
-) -> Times:
+def read_times(column: pa.Array, time_format: str | None, settled: dict[str, str]) -> Times:
     """Read dates, text or numbers since 1970. A missing cell becomes NaT.
 
-    ``time_format`` may be one of ``ORDERS``. If the dates settle that, it is added to ``settled``.
+    ``time_format`` may be one of ``ORDERS``. ``settled`` gets what the cells had to decide,
+    under the names of ``Source``.
     """
     orders, time_format = (
         ([time_format], None) if time_format in ORDERS else (list(ORDERS), time_format)
     )
     if time_format is not None and not pa.types.is_temporal(column.type):
-        return _parse_dates(column.cast(pa.large_string()), time_format)
+        return _parse_dates(column.cast(pa.large_string()), time_format, (), settled)
     if is_text(column):
         for kind in (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
             with contextlib.suppress(pa.ArrowInvalid):
@@ -67,10 +66,10 @@ def read_times(
         raise DataError(
             f"The time column holds {column.type}, not dates. Choose another with time=."
         )
-    return _from_numbers(read_numbers(column, "time"))
+    return _from_numbers(read_numbers(column, "time"), settled)
 
 
-def _from_numbers(numbers: NDArray[np.float64]) -> Times:
+def _from_numbers(numbers: NDArray[np.float64], settled: dict[str, str]) -> Times:
     """Read 20240131 and 45322 as dates, and the rest in a unit that puts them before year 5000."""
     present = ~np.isnan(numbers)
     times = np.full(len(numbers), "NaT", _MICROSECONDS)
@@ -81,12 +80,15 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Times:
         if 19 * 10 ** (digits - 2) < known.min() <= known.max() < 21 * 10 ** (digits - 2):
             with contextlib.suppress(CellError):
                 times[present] = _parse_dates(
-                    pa.array(known.astype(np.int64).astype(str)), spelling
+                    pa.array(known.astype(np.int64).astype(str)), spelling, (), {}
                 )
+                settled["time_numbers"] = spelling
                 return times
+    settled["time_numbers"] = "units since 1970"
     if (
         _SPREADSHEET_1970 + 7305 < known.min() <= known.max() < _SPREADSHEET_1970 + 36_525
     ):  # 1990 to 2070.
+        settled["time_numbers"] = "spreadsheet days"
         known = np.rint((known - _SPREADSHEET_1970) * 86_400)
     size = np.abs(known)
     if size.max() >= 9e18:
@@ -102,8 +104,8 @@ def _from_numbers(numbers: NDArray[np.float64]) -> Times:
 def _parse_dates(
     column: pa.Array,
     time_format: str | None,
-    orders: Sequence[str] = (),
-    settled: list[str] | None = None,
+    orders: Sequence[str],
+    settled: dict[str, str],
 ) -> Times:
     """Read text with the day first and with the month first; only one may fit, or both agree."""
     cells, codes = distinct(column)
@@ -111,7 +113,7 @@ def _parse_dates(
         None if (text := tidy(cell)) is None or text.upper() in MISSING else text for cell in cells
     ]
     if time_format is None and all(text is None or NUMBER.fullmatch(text) for text in tidied):
-        return _from_numbers(read_numbers(column, "time"))
+        return _from_numbers(read_numbers(column, "time"), settled)
     texts = np.array(tidied, dtype=object)
     present = texts.astype(bool)
     if time_format is None:
@@ -131,8 +133,8 @@ def _parse_dates(
         at = int(differing.argmax())
         problem = f"the date {texts[at]!r} is ambiguous: the order of day, month and year is open"
     else:
-        if settled is not None and len(fitting) == 1 < len(readings):
-            settled.append(orders[fitting[0] is readings[1]])
+        if len(fitting) == 1 < len(readings):
+            settled["date_order"] = orders[fitting[0] is readings[1]]
         return fitting[0][codes]
     raise CellError(int(np.argmax(codes == at)), f"{problem}. {_ADVICE}")
 

@@ -3,6 +3,7 @@
 import hashlib
 import time
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,15 +111,21 @@ class Checkpoint:
 def describe_validation(held: Interactions, rules: Rules) -> list[Any]:
     """Sum up all that decides an epoch's score, beside the metric."""
     given: list[Any] = [held, rules.history, rules.candidates]
+    logs = [as_interactions(one) for one in given if is_log(one)]
     return [
-        *(fingerprint(as_interactions(one)) if is_log(one) else as_list(one) for one in given),
+        *(fingerprint(log, latest=latest) for log in logs for latest in (False, True)),
+        *(is_log(one) or as_list(one) for one in given),
         rules.exclude_seen,
         rules.min_value,
     ]
 
 
-def fingerprint(log: Interactions, team: Team = ALONE) -> str:
-    """Sum up a log, whatever the order of its events and whichever members hold them."""
+def fingerprint(log: Interactions, team: Team = ALONE, *, latest: bool = False) -> str:
+    """Sum up a log, whatever the order of its events and whichever members hold them.
+
+    With ``latest``, take only each pair's last event, which can depend on that order.
+    """
+    log = replace(log, **log.events(log.latest())) if latest else log
     columns = log.events().values()
     total = np.zeros(1, np.uint64)
     for some in spans(len(log), 1 << 16):

@@ -72,7 +72,7 @@ class Iterative(Recommender):
         job = {
             "settings": f"{self._saved_as} {settings | dict.fromkeys(functions)}",
             "functions": ", ".join(name_of(settings[name]) for name in functions),
-            "data": fingerprint(log, team),
+            "data": fingerprint(log, team, latest=self.feedback == "ratings"),
             "validation": validation,
         }
         return Checkpoint(path, seconds, job, team)
@@ -82,7 +82,8 @@ class Iterative(Recommender):
         stage = (checkpoint and checkpoint.read()) or Stage({}, {}, {})
         if stage.finished:
             return stage.best, stage.history
-        self._require_memory(histories, backend)
+        with backend.team.together():
+            self._require_memory(histories, backend)
         run, best = self._run(start, stage), stage.best
         with logging_epochs(type(self).__name__, run.epochs, self.progress, stage.history) as log:
             for number, epoch in enumerate(self._epochs(histories, backend, run), run.done + 1):
