@@ -25,7 +25,7 @@ def assert_full_precision(traced):
 def test_solves_are_scanned_and_in_full_precision(steps):
     problems = reference.random_problems(20, 20, steps, longest=9)
     bucket = get_backend("jax").prepare_rows(problems, 8).parts[0]
-    traced = kernels.solve_bucket.trace(bucket, TABLE, TABLE[0], TABLE, steps, None)
+    traced = kernels.solve_bucket.trace(bucket, TABLE, TABLE[0], TABLE, steps, None, 1.5)
     assert "scan" in str(traced.jaxpr)
     assert_full_precision(traced)
 
