@@ -207,7 +207,8 @@ def _through_users(matrix: sparse.csr_array, user_inverse: Array, backend: Backe
     by_item = matrix.T.tocsr()
     prepared, items = backend.prepare_sparse(by_item), matrix.shape[1]
     result = backend.zeros((items, items), matrix.dtype)
-    for some in spans(items, _STRIP):
+    for strip in spans(items, _STRIP):
+        some = slice(max(0, strip.stop - _STRIP), strip.stop)  # Each other width would compile.
         half = backend.sparse_product(backend.prepare_sparse(-by_item[some]), user_inverse)
         result = backend.put(result, 0, some.start, backend.sparse_product(prepared, half.T))
     return _set_diagonal(result, 1 + backend.to_host(result.diagonal()), backend)
