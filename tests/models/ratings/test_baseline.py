@@ -71,7 +71,10 @@ def test_lists_follow_the_raw_scores_and_only_predict_clips():
 def test_random_ratings_are_normal_around_the_mean():
     data = ra.datasets.generate(2000, 500, 20_000)
     scores = ra.RandomRating().fit(data).recommend(k=500, exclude_seen=False).score[::97]
-    assert stats.kstest(scores, "norm", (data.values.mean(), data.values.std())).statistic < 0.015
+    assert (
+        stats.kstest(scores, stats.norm(data.values.mean(), data.values.std()).cdf).statistic
+        < 0.015
+    )
     assert all_scores(ra.RandomRating().fit(LOG)).std() < SPREAD  # Clipped.
 
 
