@@ -78,7 +78,9 @@ def test_a_missing_cluster_is_named(monkeypatch):
 
 def test_a_cluster_that_loses_its_last_worker_ends_the_search(monkeypatch):
     monkeypatch.setattr("recsys_accel.evaluation.workers._PATIENCE", 1)
-    with Client(processes=False, dashboard_address=None, protocol="inproc") as client:
+    with Client(
+        processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as client:
         wait = client.wait_for_workers
         monkeypatch.setattr(
             client, "wait_for_workers", lambda *_: (wait(1), client.cluster.scale(0))

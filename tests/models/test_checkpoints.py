@@ -100,7 +100,7 @@ def test_a_command_killed_at_random_moments_resumes(name, run, tmp_path):
     ra.datasets.generate().to_pandas().rename(columns={"value": "rating"}).to_parquet(
         log := tmp_path / "log.parquet"
     )
-    command = ["train", log, "--model", name, "--set", "epochs=250", "--set", "factors=8", "-o"]
+    command = ["train", log, "--model", name, "--set", "epochs=600", "--set", "factors=8", "-o"]
     run(*command, tmp_path / "straight.model")
     command += [tmp_path / "resumed.model", "--checkpoint", state := tmp_path / "state"]
     for delay in np.random.default_rng(0).uniform(0, 0.1, 3):

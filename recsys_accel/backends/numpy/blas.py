@@ -1,7 +1,6 @@
 """The control over BLAS that NumPy does not give: its threads, and products added in place."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,14 +16,6 @@ from threadpoolctl import ThreadpoolController
 _libraries = cache(ThreadpoolController)
 _limiting = threading.Lock()
 _holders: list[Any] = []
-if hasattr(
-    os, "register_at_fork"
-):  # A child must not inherit the lock from a thread that it lacks.
-    os.register_at_fork(
-        before=_limiting.acquire,
-        after_in_parent=_limiting.release,
-        after_in_child=_limiting.release,
-    )
 
 
 @cache
