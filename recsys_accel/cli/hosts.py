@@ -17,8 +17,6 @@ from recsys_accel.evaluation.folds import training_data
 from recsys_accel.models import Recommender
 from recsys_accel.models.factors.alternating import Alternating
 
-_LOOPBACK = "127.0.0.1"
-
 
 @dataclass(frozen=True)
 class Hosts:
@@ -32,7 +30,7 @@ class Hosts:
     ] = None
     coordinator: Annotated[
         str, Option(metavar="ADDRESS:PORT", help="Where process 0 listens for the others.")
-    ] = f"{_LOOPBACK}:7865"
+    ] = "127.0.0.1:7865"
     address: Annotated[
         str | None,
         Option(help="This host's own, the only one on which it listens. [default: coordinator's]"),

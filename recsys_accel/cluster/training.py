@@ -1,6 +1,5 @@
 """One process's part in a fit on several hosts."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ def agree(model: Alternating, options: dict[str, Any], team: Team) -> None:
     """Refuse a job whose members would do different things."""
     own = {"model": type(model).__name__}
     own |= model._model_settings() | options
-    first, *others = team.gather(json.loads(json.dumps(own)))
+    first, *others = team.gather(own)
     for member, other in enumerate(others, 1):
         for name in first | other:
             if first.get(name) != other.get(name):

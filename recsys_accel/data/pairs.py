@@ -49,12 +49,12 @@ def summed(
 ) -> sparse.csr_array:
     """Return the matrix of each pair's sum. Without ``amounts``, each event counts 1."""
     events, last = sort_pairs(users, items, shape)
-    order, events.data = events.data, np.ones(len(users) * (amounts is None), np.float32)
-    if amounts is not None:
-        events.data = map_blocks(amounts.take, order, amounts.dtype)
+    if amounts is None:
+        events.data = np.ones(len(users), np.float32)
+    else:
+        events.data = map_blocks(amounts.take, events.data, amounts.dtype)
     if last.all():
         return events
-    del order
     ends = np.flatnonzero(last)
     firsts = np.append(0, ends[:-1] + 1)
     sums = np.add.reduceat(events.data, firsts, dtype=np.float64)

@@ -21,7 +21,7 @@ from recsys_accel.metrics.measure import measure, one_metric
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import storage
 from recsys_accel.models.core.checkpoints import Checkpoint, describe_validation
-from recsys_accel.models.core.custom import DenseScorer, flatten, matrix_of, unflatten
+from recsys_accel.models.core.custom import DenseScorer, flatten, unflatten
 from recsys_accel.models.core.progress import History
 from recsys_accel.models.core.settings import Settings, name_of
 from recsys_accel.models.core.training import Plan, Prepared, Start, Validation
@@ -71,13 +71,11 @@ class Recommender(Settings, Requests):
 
     def _learn(self, histories: Any, backend: Backend, /) -> tuple[Parameters, History]:
         """Train, without changing ``self``. A large parameter may stay on the device."""
-        return flatten(self.learn(matrix_of(histories).astype(np.float64, copy=True))), {}
+        return flatten(self.learn(histories.matrix.astype(np.float64, copy=True))), {}
 
     def _scorer(self, parameters: Parameters, histories: Any, backend: Backend, /) -> Scorer:
         """Return the scorer of what ``_learn`` gave, here or on another machine."""
-        return DenseScorer(
-            backend, matrix_of(histories), partial(self.score, unflatten(parameters))
-        )
+        return DenseScorer(backend, histories.matrix, partial(self.score, unflatten(parameters)))
 
     def _finders(
         self, parameters: Parameters, histories: Any, backend: Backend, /

@@ -18,11 +18,6 @@ _BLOCK_SCORES = 1 << 22
 _PARTS = ("data", "indices", "indptr", "shape")
 
 
-def matrix_of(source: Any) -> sparse.csr_array:
-    """Return the preferences, or the ratings, of histories or of evidence from them."""
-    return source.matrix if isinstance(source, Ratings) else getattr(source, "preferences", source)
-
-
 def flatten(learned: Any) -> Parameters:
     """Copy what ``learn`` returned into arrays that a model file can hold."""
     if not isinstance(learned, Mapping):
@@ -72,7 +67,7 @@ class DenseScorer(Scorer):
         return self._users[users]
 
     def fold_in(self, evidence: Any) -> sparse.csr_array:
-        return matrix_of(evidence)
+        return evidence.matrix if isinstance(evidence, Ratings) else evidence
 
     def top_k(
         self, queries: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None
