@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import joblib
 import numpy as np
 import pytest
-from distributed import Client
 
 import recsys_accel as ra
 from recsys_accel.evaluation.workers import workers_at
 from tests.cluster.conftest import family, free_port, listening
+
+Client = pytest.importorskip("distributed").Client
 
 DATA = ra.datasets.generate(1500, 600, 200_000)  # Enough for SGD to depend on its threads.
 

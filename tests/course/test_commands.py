@@ -1,9 +1,10 @@
 import json
 
-import nbformat
 import pytest
 
 from recsys_accel.course import generate, notebooks
+
+nbformat = pytest.importorskip("nbformat")
 
 
 def test_copying_keeps_a_reader_s_edits(run, tmp_path):

@@ -1,10 +1,11 @@
 """The lessons, run by Papermill. Each also asserts that its own NumPy equals the library."""
 
-import nbformat
 import pytest
 
 import recsys_accel as ra
 from recsys_accel.course import notebooks, pages
+
+nbformat = pytest.importorskip("nbformat")
 
 SIZE = 25_000
 

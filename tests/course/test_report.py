@@ -2,12 +2,13 @@ import json
 import re
 from html import escape
 
-import nbformat
-import papermill
 import pytest
 
 import recsys_accel as ra
 from recsys_accel.course import generate, notebooks
+
+nbformat = pytest.importorskip("nbformat")
+papermill = pytest.importorskip("papermill")
 
 MARKUP = '<script>alert("x")</script> $a$ {{7*7}} \'; raise SystemExit'
 

@@ -3,7 +3,6 @@ from dataclasses import FrozenInstanceError
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -27,8 +26,6 @@ logs = st.lists(
         COLUMNS,
         pd.DataFrame(COLUMNS, index=[7, 7, 3]),
         pd.DataFrame(COLUMNS).astype({"UserId": "category", "sku": float, "plays": "Int8"}),
-        pl.DataFrame(COLUMNS),
-        pl.DataFrame(COLUMNS, schema_overrides={"UserId": pl.Categorical}),
         pa.table(COLUMNS),
     ],
 )
@@ -37,6 +34,12 @@ def test_any_frame(frame):
     assert events_of(data) == [("2", 30, 1), ("1", 10, 2), ("2", 30, 4)]
     assert data.item_ids.dtype == np.int64
     assert data.to_sparse().toarray().tolist() == [[2, 0], [0, 5]]
+
+
+@pytest.mark.parametrize("kind", ["String", "Categorical"])
+def test_a_polars_frame(kind):
+    pl = pytest.importorskip("polars")
+    test_any_frame(pl.DataFrame(COLUMNS, schema_overrides={"UserId": getattr(pl, kind)}))
 
 
 def test_blanks_and_mixed_columns_from_a_spreadsheet():

@@ -1,6 +1,7 @@
 """Every metric against other libraries, or by hand."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tests.models.suite import MATRIX, VALUES, all_scores, lists
 TEST = (reference.random_matrix(37, 23, 0.3, seed=9).toarray() > 0) & (VALUES == 0)
 
 
+@pytest.mark.skipif(not find_spec("ranx"), reason="ranx is not installed")
 def test_against_ranx(tmp_path):
     model = ra.EASE().fit(MATRIX)
     names = [f"{name}@5" for name in ("precision", "recall", "ndcg", "hit_rate", "map", "mrr")]

@@ -67,6 +67,8 @@ def test_ease_builds_one_gram_matrix_for_each_fold(monkeypatch, backend):
 
 @pytest.mark.parametrize("search", ["grid", "random", "optuna"])
 def test_a_failed_trial_loses_no_other(search):
+    if search == "optuna":
+        pytest.importorskip("optuna")
     grid = {"learning_rate": [-1, 0.01, 50], "epochs": [2, 3]}
     tuning = ra.tune(ra.FunkSVD(4), grid, DATA, split=2, search=search)
     assert tuning.best_params["learning_rate"] == 0.01
@@ -81,6 +83,8 @@ def test_a_failed_trial_loses_no_other(search):
 
 @pytest.mark.parametrize("search", ["random", "optuna"])
 def test_ranges_are_searched_reproducibly(search):
+    if search == "optuna":
+        pytest.importorskip("optuna")
     grid = {"regularization": ra.Range(0.01, 1000.0, log=True), "epochs": ra.Range(2, 4)}
     first, again = (
         ra.tune(ra.Baseline(), grid, DATA, split="user", search=search, trials=25) for _ in range(2)

@@ -136,7 +136,7 @@ def test_balancing_keeps_the_scores_and_minimises_the_penalty():
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (None, False), (False, False)])
 def test_progress_stays_out_of_logs_unless_asked(capsys, progress, shown):
-    import ipykernel  # noqa: F401 - As running a report does. That makes no notebook of this.
+    pytest.importorskip("ipykernel")  # As running a report does. That makes no notebook of this.
 
     ra.ImplicitALS(4, 3, progress=progress).fit(MATRIX)
     printed = capsys.readouterr()
