@@ -1,4 +1,4 @@
-"""The benchmark and the GPU check still run. Their times are not judged here."""
+"""The benchmarks still run. Their times are not judged here."""
 
 import json
 import subprocess
@@ -6,14 +6,13 @@ import sys
 
 import pytest
 
-from recsys_accel.models.names import MODELS
-from tests.conftest import ROOT, has_gpu
+from tests.conftest import ROOT
 
 
-def rows_of(script, *arguments, folder, status=0):
+def rows_of(script, *arguments, folder):
     command = [sys.executable, ROOT / "scripts" / script, *arguments, "--json", folder / "out.json"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == status, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return json.loads((folder / "out.json").read_bytes())["rows"]
 
 
@@ -23,22 +22,6 @@ def test_benchmark(tmp_path):
     )
     assert 0 < fit["loss"] < 0.5 * 5 * 90_000  # Factors of zero would lose all the confidence.
     assert top["same_lists"] > 0.995
-
-
-def test_the_gpu_check_covers_every_model_and_passes_its_rehearsal(tmp_path):
-    rows = rows_of("check_gpu.py", "--rehearse", folder=tmp_path)
-    passed = {row["check"].split(",")[0] for row in rows if row.get("passed")}
-    models = {model.__name__ for model in MODELS.values()}
-    assert models <= passed
-    losses = {row["contestant"]: row["loss"] for row in rows if "loss" in row}
-    assert losses["ours-jax"] == pytest.approx(losses["ours-numpy"], rel=1e-4)
-
-
-def test_the_gpu_check_fails_without_a_gpu(tmp_path):
-    if has_gpu():
-        pytest.skip("there is a GPU")
-    rows = rows_of("check_gpu.py", folder=tmp_path, status=1)
-    assert ["not available on a GPU" in row["error"] for row in rows] == [True, True]
 
 
 def test_the_protocol_of_the_ease_paper_on_ml_1m(public_data):

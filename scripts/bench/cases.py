@@ -29,7 +29,7 @@ def als(
     )
 
 
-def _saved_als(setup: Setup, data: str) -> tuple[Path, AlsJob]:
+def saved_als(setup: Setup, data: str) -> tuple[Path, AlsJob]:
     """Fit the one 64-factor model of a data set that all contestants serve."""
     saved, job = setup.folder / f"{data}.model", AlsJob(64, 15, setup.threads, setup.device)
     if not saved.exists():
@@ -41,7 +41,7 @@ def top_k(
     setup: Setup, names: Sequence[str], data: str, users: int, singly: bool = False
 ) -> list[Row]:
     """Race the top 10 of one 64-factor model."""
-    (train, _), (saved, job) = matrix_files(data, setup.folder), _saved_als(setup, data)
+    (train, _), (saved, job) = matrix_files(data, setup.folder), saved_als(setup, data)
     matrix = sparse.load_npz(train)
     users = min(users, matrix.shape[0])
     return race(
@@ -106,7 +106,7 @@ def reading(setup: Setup, names: Sequence[str], rows: int) -> list[Row]:
 
 def evaluating(setup: Setup, names: Sequence[str], data: str) -> list[Row]:
     """Race the metrics of all users."""
-    given = (*matrix_files(data, setup.folder), *_saved_als(setup, data))
+    given = (*matrix_files(data, setup.folder), *saved_als(setup, data))
     contestants = {name: partial(workflow.evaluate, name, *given) for name in names}
     return race(f"Evaluating, {data}", contestants, lambda ndcg: {"ndcg@10": float(ndcg)}, setup)
 
@@ -124,7 +124,7 @@ def tuning(setup: Setup, names: Sequence[str]) -> list[Row]:
 
 def folding_in(setup: Setup, names: Sequence[str], data: str, users: int) -> list[Row]:
     """Race one new user's top 10."""
-    (train, _), (saved, job) = matrix_files(data, setup.folder), _saved_als(setup, data)
+    (train, _), (saved, job) = matrix_files(data, setup.folder), saved_als(setup, data)
     right = ra.load(saved).recommend_for(sparse.load_npz(train)[:users]).item.reshape(-1, 10)
     return race(
         f"Folding in, {data}: one user",

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import recsys_accel as ra
+from recsys_accel.files import replacing
 
 Matrices = tuple[sparse.csr_array, sparse.csr_array]
 
@@ -94,5 +95,6 @@ def matrix_files(name: str, folder: Path) -> tuple[Path, Path]:
     train, test = folder / f"{name}-train.npz", folder / f"{name}-test.npz"
     if not test.exists():
         for path, matrix in zip((train, test), DATA[name](), strict=True):
-            sparse.save_npz(path, matrix, compressed=False)
+            with replacing(path) as draft, draft.open("wb") as file:  # Others may be reading.
+                sparse.save_npz(file, matrix, compressed=False)
     return train, test

@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 Row = dict[str, Any]
 
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -27,8 +29,8 @@ class Setup:
     rounds: int = 1
     only: frozenset[str] = frozenset()
     """The contestants to run; all if empty."""
-    deadline: float | None = None
-    """On the clock of ``time.monotonic``."""
+    isolated: bool = True
+    """If false, contestants run in this process, and what they raise is not caught."""
 
 
 @dataclass
@@ -57,14 +59,11 @@ def peak_mb() -> float | None:
     return int(status.read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def in_fresh_process(work: Callable[[], Result], deadline: float | None) -> Result:
+def in_fresh_process(work: Callable[[], Result], seconds: float | None) -> Result:
     """Keep one library's threads, memory and GPU pool from touching another's."""
-    left = None if deadline is None else deadline - time.monotonic()
-    if left is not None and left <= 0:
-        raise TimeoutError("no time was left")
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         try:
-            return pool.submit(work).result(left)
+            return pool.submit(work).result(seconds)
         except TimeoutError:
             for child in active_children():
                 child.kill()
@@ -78,7 +77,7 @@ def race(
     setup: Setup,
 ) -> list[Row]:
     """Return a row for each contestant, with its median time and that time over the first's."""
-    for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    for name in THREAD_VARIABLES:
         os.environ[name] = str(setup.threads)
     laps: dict[str, list[Lap]] = {
         name: [] for name in contestants if not setup.only or name in setup.only
@@ -86,8 +85,11 @@ def race(
     failed = []
     for _ in range(setup.rounds):
         for name in list(laps):
+            if not setup.isolated:
+                laps[name].append(contestants[name]())
+                continue
             try:
-                laps[name].append(in_fresh_process(contestants[name], setup.deadline))
+                laps[name].append(in_fresh_process(contestants[name], None))
             except Exception as error:  # A missing or crashing contestant must not lose the rest.
                 failed.append({"case": case, "contestant": name, "error": repr(error)})
                 del laps[name]
@@ -127,6 +129,7 @@ def machine(setup: Setup) -> Row:
         "numba",
         "jax",
         "cupy",
+        "triton",
         "implicit",
         "irspack",
         "cmfrec",

@@ -13,8 +13,9 @@ import numpy as np
 
 import recsys_accel as ra
 from bench import limits
+from bench.check import Check
 from bench.limits import relative_error
-from bench.race import Row, timed
+from bench.race import Row
 from recsys_accel.backends import Backend, get_backend
 from recsys_accel.backends.problems import Lists
 from tests import reference
@@ -170,25 +171,17 @@ CHECKS: dict[str, Callable[[Backend, int], float]] = {
     "ImplicitALS, cg": partial(_model, partial(ra.ImplicitALS, epochs=3)),
     "ImplicitALS, exact": partial(_model, partial(ra.ImplicitALS, epochs=3, solver="exact")),
     "several devices, beside JAX": limits.all_devices,
-    "past 2**31 entries, a table": limits.long_table,
-    "past 2**31 entries, EASE": limits.wide_ease,
-    "out of memory": limits.exhaustion,
+    "past 2**31 entries, a table": Check(limits.long_table, gigabytes=16),
+    "past 2**31 entries, EASE": Check(limits.wide_ease, gigabytes=16),
+    "out of memory": Check(limits.exhaustion, gigabytes=np.inf),
 }
 
 
-def verify(name: str, device: str, rows: int) -> list[Row]:
-    """Run every check. One that raises has failed, and loses no other."""
-    backend, results = get_backend(name, device), []
-    for check, run in CHECKS.items():
-        row: Row = {"case": f"Checks: {backend.describe()}", "check": check}
-        try:
-            seconds, error = timed(partial(run, backend, rows))
-            row |= {
-                "passed": error <= TOLERANCE,
-                "relative_error": f"{error:.1e}",
-                "seconds": seconds,
-            }
-        except Exception as failure:
-            row |= {"passed": False, "error": repr(failure)}
-        results.append(row)
-    return results
+def verify(check: str, name: str, device: str, rows: int) -> Row:
+    """Run one check on the backend of this ``name``."""
+    backend = get_backend(name, device)
+    error = float(CHECKS[check](backend, rows))
+    # A kernel's fault shows at a later call, which must not be the next check's.
+    backend.to_host(backend.zeros((1, 1), "float32"))
+    status = "passed" if error <= TOLERANCE else "failed"
+    return {"status": status, "relative_error": f"{error:.1e}"}
