@@ -55,9 +55,23 @@ class DataWarning(UserWarning):
     """Some rows were left out."""
 
 
+class KernelWarning(RuntimeWarning):
+    """A fused kernel does not work on this GPU, so a slower version runs."""
+
+
 def warn_of_data(message: str) -> None:
-    """Give a ``DataWarning`` at the user's own call, so that each one warns."""
+    """Give a ``DataWarning``."""
+    _warn(message, DataWarning)
+
+
+def warn_of_kernel(message: str) -> None:
+    """Give a ``KernelWarning``."""
+    _warn(message, KernelWarning)
+
+
+def _warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own call, so that each one warns."""
     package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

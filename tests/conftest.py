@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,29 @@ def any_cupy(monkeypatch):
     """Make ``backend="cupy"`` work: on the GPU if there is one, else on the stand-in."""
     if not has_gpu():
         monkeypatch.setattr("recsys_accel.backends.cupy.import_module", cupy_stand_in.MODULES.get)
+        monkeypatch.setenv("RECSYS_ACCEL_FUSED", "0")  # The interpreter is too slow for most tests.
+
+
+@pytest.fixture
+def fused(any_cupy, monkeypatch):
+    """Give ``cupy`` its fused kernels: on the GPU if there is one, else in Triton's interpreter."""
+    if not find_spec("triton"):
+        pytest.skip("Triton is not installed")
+    monkeypatch.delenv("RECSYS_ACCEL_FUSED", raising=False)
+    if not has_gpu():
+        from tests.triton_interpreter import INTERPRETER
+
+        monkeypatch.setattr("recsys_accel.backends.cupy._launcher", lambda _: INTERPRETER)
+    launcher = get_backend("cupy").launch
+    yield launcher
+    assert not any(launcher.verdicts.values())
+
+
+@pytest.fixture
+def jax_prepares(monkeypatch):
+    """Make JAX on the CPU prepare its data as it does on a GPU."""
+    preparing = property(lambda backend: backend)
+    monkeypatch.setattr("recsys_accel.backends.jax.backend.JaxBackend.preparing", preparing)
 
 
 @pytest.fixture(params=list(BACKENDS))

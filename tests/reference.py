@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from recsys_accel.backends.problems import RowProblems
+from recsys_accel.kernels.row_solves import RowProblems
 
 
 def random_matrix(rows, columns, density, seed=0):
@@ -17,9 +17,14 @@ def random_problems(rows, columns, steps, longest):
     rng = np.random.default_rng(1)
     lengths = np.minimum(rng.zipf(1.6, rows), longest)
     lengths[[0, 1, -1]] = longest, 0, 0
+    return problems_of(lengths, columns, steps)
+
+
+def problems_of(lengths, columns, steps):
+    rng = np.random.default_rng(1)
     indices = np.concatenate([np.sort(rng.choice(columns, n, replace=False)) for n in lengths])
     weights, targets = rng.uniform(0, 3, (2, len(indices))).astype(np.float32)
-    ridge = rng.uniform(0.1, 2, rows).astype(np.float32)
+    ridge = rng.uniform(0.1, 2, len(lengths)).astype(np.float32)
     return RowProblems(np.append(0, lengths.cumsum()), indices, weights, targets, ridge, steps)
 
 

@@ -1,8 +1,8 @@
-"""The array layer: NumPy, JAX and CuPy behind one contract."""
+"""The array layer: NumPy, JAX and CuPy behind one small interface."""
 
 from importlib import import_module
 
-from recsys_accel.backends.contract import Backend
+from recsys_accel.backends.device import Backend
 from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.errors import BackendError, TooLargeError
@@ -60,7 +60,7 @@ def get_backend(
 
 
 def get_mesh(name: str, device: str | None, count: int | str, threads: int | None) -> Backend:
-    """Open the backend that shares ``solve_rows`` among ``count`` devices, or ``"all"``."""
+    """Open the backend that shares the rows of ALS among ``count`` devices, or ``"all"``."""
     check_choice("With several devices, backend", name, ["auto", "jax"])
     threads = get_backend("jax", device, threads).threads  # It says how to install JAX.
     mesh: Backend = import_module(f"{__name__}.jax").open_mesh(device, count, threads)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from recsys_accel.backends import get_backend
 from recsys_accel.backends.threads import map_blocks
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.matrices import of_arrays
 
 Codes = NDArray[np.int32]
@@ -29,19 +30,25 @@ def sort_pairs(
 
     A transpose is a stable counting sort, which is several times faster than ``argsort``.
     """
-    transposed = get_backend("numpy").transposed if len(users) > _SMALL else lambda m: m.T.tocsr()
     kind = np.int32 if len(users) < 2**31 - 1 else np.int64
-    by_item = transposed(
+    by_item = _transposed(
         of_arrays(
             users, items.astype(kind, copy=False), np.arange(len(users) + 1, dtype=kind), shape[1]
         )
     )
     columns = by_item.data.astype(by_item.indptr.dtype, copy=False)
-    by_user = transposed(of_arrays(by_item.indices, columns, by_item.indptr, shape[0]))
+    by_user = _transposed(of_arrays(by_item.indices, columns, by_item.indptr, shape[0]))
     last = np.ones(len(users), dtype=bool)
     np.not_equal(by_user.indices[1:], by_user.indices[:-1], out=last[:-1])
     last[by_user.indptr[by_user.indptr > 0] - 1] = True
     return by_user, last
+
+
+def _transposed(matrix: sparse.csr_array) -> sparse.csr_array:
+    if matrix.nnz <= _SMALL:
+        return matrix.T.tocsr()
+    turned = SparseMatrix.of(get_backend("numpy"), matrix).transposed()
+    return of_arrays(turned.data, turned.indices, turned.indptr, matrix.shape[0])
 
 
 def summed(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import Floats, Integers, Lists
+from recsys_accel.backends.types import Floats, Integers
+from recsys_accel.kernels.lists import Lists
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.serving.server import Audience, Server
 

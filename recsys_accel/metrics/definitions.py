@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import NOTHING
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.lists import NOTHING
 
 Values = NDArray[np.float64]
 

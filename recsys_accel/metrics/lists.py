@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys_accel.backends.problems import NOTHING, Integers, Lists
+from recsys_accel.backends.types import Integers
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
+from recsys_accel.kernels.lists import NOTHING, Lists
 from recsys_accel.metrics.auc import areas
 from recsys_accel.metrics.audiences import audiences_of
 from recsys_accel.metrics.definitions import Auc, Hits, Metric, coverage

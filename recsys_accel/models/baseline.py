@@ -7,7 +7,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.checks import check_integer
 from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.training import Run
-from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
+from recsys_accel.models.ratings.biases import SIDES, BiasFit, Penalty, check_penalty
 from recsys_accel.models.ratings.centers import SWEEPS, Center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
@@ -59,7 +59,7 @@ class Baseline(RatingModel, Iterative):
         return self.epochs  # They are cheap, so an update starts afresh.
 
     def _epochs(self, ratings: Ratings, backend: Backend, run: Run) -> Iterator[Epoch]:
-        fit = BiasFit(ratings, plain_terms(ratings), self._penalties())
+        fit = BiasFit(ratings, dict(zip(SIDES, self._penalties(), strict=True)), backend.host)
         for epoch in range(run.epochs):  # Those before a checkpoint are cheap to do again.
             fit.sweep()
             if epoch >= run.done:

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.backends.problems import Floats, PairProblem, RowProblems
+from recsys_accel.backends.types import Floats
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.pairwise_sgd import PairProblem, PairwiseSGD
+from recsys_accel.kernels.row_solves import RowProblems
 from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.losses import PairLoss
@@ -19,8 +21,9 @@ from recsys_accel.models.factors.model import (
     FactorModel,
     Footprint,
     NewUsers,
-    host_factors,
     random_vectors,
+    spread_of,
+    unpadded,
 )
 from recsys_accel.models.storage import FUNCTION, Parameters
 from recsys_accel.serving.histories import Histories
@@ -136,19 +139,19 @@ class BPR(FactorModel, Iterative):
         if run.done:
             users, items = run.state["user_factors"], run.state["item_factors"]
         users, items = backend.table(users), backend.table(items)
-        problem = backend.prepare_pairs(self._pose(histories, width))
+        descend = PairwiseSGD(backend, self._pose(histories, width))
 
         def parameters() -> Parameters:
             found = {
-                "user_factors": host_factors(backend, users, width),
-                "item_factors": host_factors(backend, items, width),
+                "user_factors": unpadded(users, width),
+                "item_factors": unpadded(items, width),
             }
             for factors in found.values():
-                self._check_stable(float(np.ptp(factors)))
+                self._check_stable(spread_of(backend, factors))
             return found
 
         for _, rate, seed in run.steps(rng, self.learning_rate, self.schedule):
-            users, items, sums = backend.pairwise_epoch(problem, users, items, rate, seed)
+            users, items, sums = descend(users, items, rate, seed)
             loss, ordered = (float(total / max(sums.triples, 1)) for total in sums[1:])
             self._check_stable(loss if isinstance(self.loss, str) else 0 * loss)
             yield Epoch({"loss": loss, "auc": ordered}, parameters, parameters)
@@ -183,7 +186,7 @@ class BPR(FactorModel, Iterative):
 
     def _scorer(self, parameters: Parameters, histories: Histories, backend: Backend) -> Scorer:
         users, items = parameters["user_factors"], parameters["item_factors"]
-        folder = cache(lambda: self._folder(items, backend))
+        folder = cache(lambda: self._folder(backend.to_host(items), backend))
         return ProductScorer(
             backend, users, items, lambda new: folder()[0](new), lambda *pair: folder()[1](*pair)
         )

@@ -1,6 +1,7 @@
 """EASE, a linear model from items to items with a closed form."""
 
 import math
+import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,19 +12,24 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, TopK
 from recsys_accel.backends.spans import spans
+from recsys_accel.backends.types import Array
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.cooccurrence import Cooccurrence
+from recsys_accel.kernels.inverse import Inverse
+from recsys_accel.kernels.lists import Lists, TopK
+from recsys_accel.kernels.selection import Selection
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
+from recsys_accel.kernels.sparse_product import SparseProduct
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.progress import History, counting
 from recsys_accel.models.storage import Parameters, pack_sparse, unpack_sparse
 from recsys_accel.serving.alike import Finder, by_space, by_weights
-from recsys_accel.serving.histories import Histories, amounts
+from recsys_accel.serving.histories import Histories, amounts, amounts_on
 from recsys_accel.serving.scorers import Scorer, WeightsScorer, sparse_of
 from recsys_accel.serving.similarity import Likeness, Space
 
-_STRIP = 256  # Rows or columns of a large matrix in one temporary.
 _ERROR = 1e-4
 """The rounding error of a weight that is accepted, by an estimate."""
 
@@ -80,8 +86,9 @@ class EASE(Recommender):
         return float(self._require_fit()[0].parameters["regularization"][0])
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
-        ridge = self._regularization(amounts(histories.preferences, self.weighted))
-        weights = self._solve_accurately(histories, ridge, backend)
+        matrix = amounts_on(backend, histories.preferences, self.weighted)
+        ridge = self._regularization(matrix)
+        weights = self._solve_accurately(histories, matrix, ridge, backend)
         kept = (
             {"weights": weights}
             if self.neighbors is None
@@ -104,39 +111,37 @@ class EASE(Recommender):
 
         return finder
 
-    def _regularization(self, matrix: sparse.csr_array) -> float:
+    def _regularization(self, matrix: SparseMatrix) -> float:
         """Return the setting or a multiple, chosen on validation data, of the noise's variance."""
         if not isinstance(self.regularization, str):
             return float(self.regularization)
-        total = float(np.square(matrix.data, dtype=np.float64).sum())
-        sizes = (np.count_nonzero(np.diff(matrix.indptr)), matrix.shape[1])
+        total = matrix.with_values(matrix.data**2).total() if self.weighted else matrix.nnz
+        sizes = (np.count_nonzero(matrix.row_counts()), matrix.shape[1])
         return 2 * sum(math.sqrt(total / size) for size in sizes) ** 2
 
-    def _solve_accurately(self, histories: Histories, ridge: float, backend: Backend) -> Array:
+    def _solve_accurately(
+        self, histories: Histories, matrix: SparseMatrix, ridge: float, backend: Backend
+    ) -> Array:
         """Return ``B`` in float32, by the cheapest way that rounding does not spoil."""
-        preferences, shared = histories.preferences, histories.shared
-        by_users = preferences.shape[0] < preferences.shape[1]
+        by_users, shared = matrix.shape[0] < matrix.shape[1], histories.shared
         with suppress(_InaccurateError):
-            return self._solve(
-                amounts(preferences, self.weighted), ridge, by_users, backend, shared
-            )
+            return self._solve(matrix, ridge, by_users, backend, shared)
         for side in dict.fromkeys([by_users, False]):
             with suppress(_InaccurateError), backend.allowing_float64():
-                return self._solve(
-                    amounts(preferences, self.weighted, np.float64), ridge, side, backend, shared
-                ).astype(np.float32)
+                matrix = amounts_on(backend, histories.preferences, self.weighted, np.float64)
+                return self._solve(matrix, ridge, side, backend, shared).astype(np.float32)
         raise SettingError(f"regularization={ridge:g} is too small for this data. Raise it.")
 
     def _solve(
         self,
-        matrix: sparse.csr_array,
+        matrix: SparseMatrix,
         ridge: float,
         by_users: bool,
         backend: Backend,
         shared: dict[Any, Any] | None,
     ) -> Array:
         """Return ``B`` in the precision of ``matrix``."""
-        (users, items), size = matrix.shape, matrix.dtype.itemsize
+        (users, items), size = matrix.shape, matrix.data.dtype.itemsize
         needed = (
             (1.05 if size == 4 else 1.55) * size * items**2
         )  # float64 ends with a float32 copy.
@@ -147,77 +152,73 @@ class EASE(Recommender):
             "Drop rare items with filter(min_item_count=), or use ItemKNN or ImplicitALS.",
         )
         if by_users and needed + size * users**2 < backend.free_bytes():
-            inverse, doubt = self._invert(
-                self._gram(matrix.T.tocsr(), backend, shared), ridge, backend
-            )
-            inverse = _through_users(matrix, inverse, backend)
-            diagonal = backend.to_host(inverse.diagonal())
-            doubt = max(doubt, 1 / diagonal.min()) if diagonal.min() > 0 else math.inf
+            by_item = matrix.transposed()
+            inverse, growth = self._invert(self._gram(by_item, backend, shared), ridge, backend)
+            inverse = _through_users(by_item, inverse, backend)
+            least = float(backend.to_host(inverse.diagonal().min()))
+            growth = max(growth, 1 / least) if least > 0 else math.inf
         else:
-            inverse, doubt = self._invert(self._gram(matrix, backend, shared), ridge, backend)
-            diagonal = backend.to_host(inverse.diagonal())
-        if not doubt * np.finfo(matrix.dtype).eps < _ERROR:
+            inverse, growth = self._invert(self._gram(matrix, backend, shared), ridge, backend)
+        if not growth * float(np.finfo(matrix.data.dtype).eps) < _ERROR:
             raise _InaccurateError
+        weights = backend.in_place(operator.imul, inverse, -1 / inverse.diagonal())
+        return backend.put_at(weights, _diagonal(weights, backend), 0)
 
-        scale = backend.to_device(-1 / diagonal)
-        for rows in spans(items, _STRIP):
-            inverse = backend.put(inverse, rows.start, 0, inverse[rows] * scale)
-        return _set_diagonal(inverse, np.zeros_like(diagonal), backend)
-
-    def _gram(
-        self, matrix: sparse.csr_array, backend: Backend, shared: dict[Any, Any] | None
-    ) -> Array:
+    def _gram(self, matrix: SparseMatrix, backend: Backend, shared: dict[Any, Any] | None) -> Array:
         """Return ``matrix.T @ matrix`` to work in. If there is room, a copy stays for others."""
-        key = ("gram", matrix.shape, matrix.dtype, self.weighted, backend.describe())
+        key = ("gram", matrix.shape, matrix.data.dtype, self.weighted, backend.describe())
         if shared is not None and key in shared:
             return shared[key].copy()
-        gram = backend.cooccurrence(matrix)
+        gram = Cooccurrence(backend)(matrix)
         if (
             shared is not None
-            and 4 * matrix.dtype.itemsize * matrix.shape[1] ** 2 < backend.free_bytes()
+            and 4 * matrix.data.dtype.itemsize * matrix.shape[1] ** 2 < backend.free_bytes()
         ):
             shared[key] = gram.copy()
         return gram
 
     def _invert(self, gram: Array, ridge: float, backend: Backend) -> tuple[Array, float]:
         """Return ``inv(gram + ridge * I)``, and how much it magnifies rounding."""
-        diagonal = backend.to_host(gram.diagonal()) + ridge
+        gram = backend.add_at(gram, _diagonal(gram, backend), ridge)
+        diagonal = gram.diagonal().copy()
         try:
-            with counting("EASE", len(diagonal), "row", self.progress) as advance:
-                inverse = backend.spd_inverse(_set_diagonal(gram, diagonal, backend), advance)
+            with counting("EASE", len(gram), "row", self.progress) as advance:
+                inverse = Inverse(backend)(gram, advance)
         except np.linalg.LinAlgError:
             raise _InaccurateError from None
-        return inverse, float(np.abs(diagonal * backend.to_host(inverse.diagonal())).max())
+        return inverse, float(backend.to_host(abs(diagonal * inverse.diagonal()).max()))
 
 
 def _weights_of(parameters: Parameters) -> Any:
     return parameters["weights"] if "weights" in parameters else unpack_sparse(parameters)
 
 
-def _set_diagonal(square: Array, diagonal: Any, backend: Backend) -> Array:
-    for some in spans(len(diagonal), _STRIP):
-        on_it = backend.to_device(np.eye(len(diagonal[some]), dtype=bool))
-        block = backend.xp.where(on_it, backend.to_device(diagonal[some]), square[some, some])
-        square = backend.put(square, some.start, some.start, block)
-    return square
+def _diagonal(square: Array, backend: Backend) -> tuple[Array, Array]:
+    places = backend.xp.arange(len(square))
+    return places, places
 
 
-def _through_users(matrix: sparse.csr_array, user_inverse: Array, backend: Backend) -> Array:
+def _strips(size: int, backend: Backend) -> list[slice]:
+    """Cut a square matrix into blocks of rows or columns."""
+    return spans(size, max(256, backend.block_rows(size)))
+
+
+def _through_users(by_item: SparseMatrix, user_inverse: Array, backend: Backend) -> Array:
     """Return ``ridge * P``, which by Woodbury's identity is ``I - X.T @ user_inverse @ X``."""
-    by_item = matrix.T.tocsr()
-    prepared, items = backend.prepare_sparse(by_item), matrix.shape[1]
-    result = backend.zeros((items, items), matrix.dtype)
-    for strip in spans(items, _STRIP):
-        some = slice(max(0, strip.stop - _STRIP), strip.stop)  # Each other width would compile.
-        half = backend.sparse_product(backend.prepare_sparse(-by_item[some]), user_inverse)
-        result = backend.put(result, 0, some.start, backend.sparse_product(prepared, half.T))
-    return _set_diagonal(result, 1 + backend.to_host(result.diagonal()), backend)
+    multiply, items = SparseProduct(backend, by_item), by_item.shape[0]
+    result, strips = backend.zeros((items, items), by_item.data.dtype), _strips(items, backend)
+    for strip in strips:
+        some = slice(strip.stop - strips[0].stop, strip.stop)  # Each other width would compile.
+        half = multiply(user_inverse, some)
+        result = backend.put(result, 0, some.start, multiply(-half.T))
+    return backend.add_at(result, _diagonal(result, backend), 1.0)
 
 
 def _largest(weights: Array, count: int, backend: Backend) -> sparse.csr_array:
-    count, strips = min(count, len(weights)), []
-    for rows in spans(len(weights), _STRIP):
-        strip = backend.to_host(weights[rows])
-        columns = np.argpartition(np.abs(strip), -count, axis=1)[:, -count:].astype(np.int32)
-        strips.append(sparse_of(TopK(columns, np.take_along_axis(strip, columns, 1)), len(weights)))
-    return sparse.vstack(strips, format="csr")
+    count, blocks = min(count, len(weights)), []
+    for rows in _strips(len(weights), backend):
+        strip = weights[rows]
+        columns = Selection(backend)(abs(strip), count, Lists.empty(len(strip)), None).items
+        kept = backend.entries(strip, np.arange(len(strip)).repeat(count), columns.ravel())
+        blocks.append(sparse_of(TopK(columns, kept.reshape(columns.shape)), len(weights)))
+    return sparse.vstack(blocks, format="csr")

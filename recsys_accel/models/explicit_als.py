@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Integers, Observed, RowProblems
+from recsys_accel.backends.types import Array, Integers
 from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.matrices import with_values
+from recsys_accel.kernels.row_solves import Observed, RowProblems, RowSolver
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.models.core.iterative import Epoch
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Square, diagonalizing
 from recsys_accel.models.factors.model import (
     Footprint,
-    host_factors,
     random_vectors,
+    unpadded,
 )
-from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
+from recsys_accel.models.ratings.biases import SIDES, BiasFit, Penalty, check_penalty
 from recsys_accel.models.ratings.factors import (
     BIAS_UNIT,
     RidgeUsers,
@@ -97,15 +97,13 @@ class ExplicitALS(Alternating, RatingModel):
         return np.asarray(self.regularization * counts ** float(self.frequency_scaling))
 
     def _epochs(self, ratings: Ratings, backend: Backend, run: Run) -> Iterator[Epoch]:
-        terms, factors, spread = (
-            plain_terms(ratings) if self.biases else {},
-            self.factors,
-            ratings.scale.spread,
-        )
-        fit = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
-        weighted = ratings.holding(fit.weights), ratings.holding(fit.weights * fit.targets)
-        constant = fit.squared_errors
-        fit.sweep()
+        terms, factors, spread = SIDES if self.biases else (), self.factors, ratings.scale.spread
+        with backend.preparing.allowing_float64():
+            fit = BiasFit(ratings, dict.fromkeys(terms, self.bias_regularization), backend)
+            pairs = [one.astype(np.float32) for one in (fit.weights, fit.weights * fit.targets)]
+            by_user = fit.matrix.with_values(fit.matrix.backend.xp.stack(pairs, axis=1))
+            constant = fit.squared_errors
+            fit.sweep()
         rng, shape = np.random.default_rng(self.seed), ratings.matrix.shape
         vectors = {
             "user": random_vectors(rng, shape[0], factors, 0.5 if run.start is None else 0.01),
@@ -116,21 +114,22 @@ class ExplicitALS(Alternating, RatingModel):
         if run.done:
             vectors = {name: run.state[f"{name}_vectors"] for name in vectors}
             fit.biases = {name: run.state[f"{name}_biases"] for name in terms}
-        users = _Side(self, backend, weighted, fit, "user", vectors["user"])
-        items = _Side(self, backend, _transposed(backend, *weighted), fit, "item", vectors["item"])
+        users = _Side(self, backend, by_user, fit, "user", vectors["user"])
+        items = _Side(self, backend, by_user.transposed(), fit, "item", vectors["item"])
+        del pairs, by_user  # The solvers have kept what they need.
         sides = {"user": users, "item": items}
 
         def parameters() -> Parameters:
             fit.biases |= {name: sides[name].host_biases() for name in terms}
             return fit.parameters() | {
-                f"{name}_factors": host_factors(backend, side.table, factors) * math.sqrt(spread)
+                f"{name}_factors": unpadded(side.table, factors) * math.sqrt(spread)
                 for name, side in sides.items()
             }
 
         def state() -> Parameters:
             found = {"item_penalty": item_penalty}
             for name, side in sides.items():
-                found[f"{name}_vectors"] = host_factors(backend, side.table, factors)
+                found[f"{name}_vectors"] = unpadded(side.table, factors)
                 found[f"{name}_biases"] = side.host_biases()
             return found
 
@@ -157,40 +156,37 @@ class _Side:
         self,
         model: ExplicitALS,
         backend: Backend,
-        weighted: tuple[Any, Any],
+        entries: SparseMatrix,
         start: BiasFit,
         name: str,
         vectors: Any,
     ) -> None:
+        """Each of ``entries`` has a rating's weight, and that times its target."""
         self._model, self._backend, self._factors = model, backend, model.factors
-        (weights, targets), biased = weighted, bool(model.biases)
-        counts = backend.team.total(np.diff(weights.indptr).astype(np.int64))
+        weights, targets = (entries.data[:, column].copy() for column in (0, 1))
+        counts, biased = backend.team.total(entries.row_counts()), bool(model.biases)
         self._ridge = model._ridge(counts).astype(np.float32)
         self._bias_penalty = start.penalties.get(name, 0)
         self._spectrum = penalty_spectrum(model.factors, self._bias_penalty if biased else None)
         self._masses, self._sums = (
-            backend.team.total(one.sum(axis=1, dtype=np.float64)) for one in weighted
+            backend.team.total(entries.with_values(one).row_sums()) for one in (weights, targets)
         )
         problems = RowProblems(
-            weights.indptr, weights.indices, weights.data, targets.data, self._ridge, model._steps()
+            entries.indptr, entries.indices, weights, targets, self._ridge, model._steps()
         )
-        self._problems = backend.prepare_rows(problems, len(self._spectrum))
+        self._solve = RowSolver(backend, problems, len(self._spectrum))
         self.table = backend.table(np.pad(vectors, [(0, 0), (0, int(biased))]))
         self._biases = backend.to_device(start.biases.get(name, 0 * self._ridge).astype(np.float32))
 
     def solve(self, fixed: "_Side", penalties: tuple[Square, Square] | None) -> float:
         """Solve in the eigenbasis of the entries' Gram matrix. Return the objective."""
-        backend, factors = self._backend, self._factors
+        factors = self._factors
         basis = diagonalizing(fixed._gram(fixed._masses / fixed._masses.sum()), penalties)
         self._rotate(basis.for_moving, self._biases / BIAS_UNIT)
         fixed._rotate(basis.for_fixed, 0 * fixed._biases + BIAS_UNIT)
         squares = np.append(basis.spectrum, np.float32(BIAS_UNIT**2))[: len(self._spectrum)]
-        self.table, objective = backend.solve_rows(
-            self._problems,
-            fixed.table,
-            self._spectrum,
-            self.table,
-            Observed(fixed._biases, squares),
+        self.table, objective = self._solve(
+            fixed.table, self._spectrum, self.table, Observed(fixed._biases, squares)
         )
         if self._model.biases:
             self._biases = self.table[:, factors] * BIAS_UNIT
@@ -222,15 +218,6 @@ class _Side:
         )
         if self._model.biases:
             self.table = self._backend.put(self.table, 0, self._factors, last_column[:, None])
-
-
-def _transposed(
-    backend: Backend, first: sparse.csr_array, second: sparse.csr_array
-) -> tuple[Any, Any]:
-    """Transpose two float32 matrices of one pattern in one pass, as the parts of a complex one."""
-    both = np.column_stack([first.data, second.data]).view(np.complex64)[:, 0]
-    turned = backend.transposed(with_values(first, both))
-    return turned.real, turned.imag
 
 
 def _finite(number: float, model: ExplicitALS) -> float:

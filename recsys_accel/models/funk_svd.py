@@ -2,20 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Floats, Integers
+from recsys_accel.backends.types import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.training import Run, rates
-from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors
+from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors, spread_of
 from recsys_accel.models.ratings import time_terms
-from recsys_accel.models.ratings.biases import BiasFit, Penalty, check_penalty, plain_terms
+from recsys_accel.models.ratings.biases import SIDES, BiasFit, Penalty, check_penalty
 from recsys_accel.models.ratings.descent import Descent, Penalties
 from recsys_accel.models.ratings.factors import RidgeUsers, carry_over, natural_penalty
 from recsys_accel.models.ratings.model import RatingModel
@@ -141,30 +141,29 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         return float(self.implicit_regularization) * counts
 
     def _epochs(self, ratings: Ratings, backend: Backend, run: Run) -> Iterator[Epoch]:
-        names, terms = self._time_terms(), plain_terms(ratings) if self.biases else {}
+        names = self._time_terms()
         layout = (
             time_terms.lay_out(ratings, names, self.periods, self.drift_exponent) if names else {}
         )
-        terms |= time_terms.TimeTerms(layout, ratings.matrix.shape[1]).of_training(ratings)
-        fit = BiasFit(ratings, terms, [self.bias_regularization] * len(terms))
-        fit.sweep()
+        in_time = time_terms.TimeTerms(layout, ratings.matrix.shape[1]).of_training(ratings)
+        terms = [*(SIDES if self.biases else ()), *in_time]
         rng, spread = np.random.default_rng(self.seed), ratings.scale.spread
-        vectors = self._first_vectors(ratings, rng)
-        if run.start is not None:
-            carry_over(run.start, vectors, fit, spread)
-        descent = Descent(
-            backend,
-            ratings,
-            fit,
-            self._penalties(ratings),
-            vectors,
-            self.learning_rate,
-        )
+        with backend.preparing.allowing_float64():
+            fit = BiasFit(ratings, dict.fromkeys(terms, self.bias_regularization), backend, in_time)
+            fit.sweep()
+            counts = {side: term.counts for side, term in fit.sides.items()}
+            vectors = self._first_vectors(counts, rng)
+            if run.start is not None:
+                carry_over(run.start, vectors, fit, spread)
+            penalties = self._penalties(counts)
+            descent = Descent(backend, ratings, fit, penalties, vectors, self.learning_rate)
 
         def parameters() -> Parameters:
             found = descent.parameters()
             for side in ("user", "item"):  # The last steps' errors were not seen.
-                self._check_stable(float(np.ptp(found[f"{side}_factors"])) / 10 / math.sqrt(spread))
+                self._check_stable(
+                    spread_of(backend, found[f"{side}_factors"]) / 10 / math.sqrt(spread)
+                )
             return found | layout
 
         def state() -> Parameters:
@@ -181,18 +180,20 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
             descent.settle(rate, min(1, epoch / warm_up))
             yield Epoch({"loss": loss * spread**2}, parameters, state)
 
-    def _first_vectors(self, ratings: Ratings, rng: np.random.Generator) -> dict[str, Floats]:
+    def _first_vectors(
+        self, counts: Mapping[str, Integers], rng: np.random.Generator
+    ) -> dict[str, Floats]:
         vectors = {}
-        for side, counts in (("user", ratings.user_counts), ("item", ratings.item_counts)):
-            vectors[side] = random_vectors(rng, len(counts), self.factors, _START)
-            vectors[side][counts == 0] = 0
+        for side in ("user", "item"):
+            vectors[side] = random_vectors(rng, len(counts[side]), self.factors, _START)
+            vectors[side][counts[side] == 0] = 0
         return vectors | ({"implicit": np.zeros_like(vectors["item"])} if self.implicit else {})
 
-    def _penalties(self, ratings: Ratings) -> Penalties:
+    def _penalties(self, counts: Mapping[str, Integers]) -> Penalties:
         return Penalties(
-            self._row_penalty(ratings.user_counts),
-            self._row_penalty(ratings.item_counts),
-            self._signal_penalty(ratings.item_counts) if self.implicit else None,
+            self._row_penalty(counts["user"]),
+            self._row_penalty(counts["item"]),
+            self._signal_penalty(counts["item"]) if self.implicit else None,
             lasso=self.penalty == "l1",
         )
 

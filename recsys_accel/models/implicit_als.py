@@ -3,26 +3,27 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats, RowProblems
 from recsys_accel.backends.team import ALONE, Team
-from recsys_accel.backends.threads import at_most, map_blocks
+from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
-from recsys_accel.matrices import with_values
+from recsys_accel.kernels.row_solves import RowProblems, RowSolver
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.models.core.iterative import Epoch
 from recsys_accel.models.core.training import Run
 from recsys_accel.models.factors.alternating import Alternating
 from recsys_accel.models.factors.bases import Basis, Square, diagonalizing
 from recsys_accel.models.factors.model import (
     NewUsers,
-    host_factors,
     random_vectors,
+    unpadded,
 )
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.histories import Histories
@@ -87,24 +88,24 @@ class ImplicitALS(Alternating):
         return float(self.parameters_["regularization"][0])
 
     def _epochs(self, histories: Histories, backend: Backend, run: Run) -> Iterator[Epoch]:
-        by_user, team = self._weights(histories.preferences), backend.team
-        by_item = backend.transposed(by_user)
-        count, extra = team.total(np.array([by_user.nnz, by_user.data.sum(dtype=np.float64)]))
+        by_user, team = self._weights(histories.preferences, backend), backend.team
+        by_item = by_user.transposed()
+        count, extra = team.total(np.array([by_user.nnz, by_user.total()]))
         regularization = self._regularization(by_user, by_item, 1 + extra / count, team)
         problems = [
             self._pose(side, regularization, self._steps(), team) for side in (by_item, by_user)
         ]
         if run.start is None:
             problems[0] = replace(problems[0], reach=_REACH)
-        item_scales, user_scales = (np.sqrt(side.ridge) for side in problems)
-        by_item, by_user = (backend.prepare_rows(side, self.factors) for side in problems)
-        del problems  # A device has copies of its own.
+        item_scales, user_scales = (backend.to_device(np.sqrt(side.ridge)) for side in problems)
+        solve_items, solve_users = (RowSolver(backend, side, self.factors) for side in problems)
+        del problems, by_item, by_user  # The solvers have kept what they need.
         users, items = map(backend.table, self._first_vectors(histories.sums.shape, run))
 
         def parameters() -> Parameters:
             return {
-                "user_factors": host_factors(backend, users, self.factors),
-                "item_factors": host_factors(backend, items, self.factors),
+                "user_factors": unpadded(users, self.factors),
+                "item_factors": unpadded(items, self.factors),
                 "regularization": np.array([regularization]),
             }
 
@@ -120,9 +121,9 @@ class ImplicitALS(Alternating):
                 else regularization * gram
             )
             basis = diagonalizing(gram, (user_penalty, item_penalty))
-            items, users, _ = self._sweep(backend, by_item, items, users, basis)
+            items, users, _ = self._sweep(backend, solve_items, items, users, basis)
             basis = diagonalizing(self._gram(backend, items))
-            users, items, objective = self._sweep(backend, by_user, users, items, basis)
+            users, items, objective = self._sweep(backend, solve_users, users, items, basis)
             item_penalty = (
                 self._gram(backend, items, item_scales)
                 if self.frequency_scaling
@@ -146,7 +147,8 @@ class ImplicitALS(Alternating):
         new_users = NewUsers(backend, parameters["item_factors"])
 
         def pose(preferences: sparse.csr_array) -> RowProblems:
-            return self._pose(self._weights(preferences), parameters["regularization"][0], None)
+            weights = self._weights(preferences, backend.host)
+            return self._pose(weights, parameters["regularization"][0], None)
 
         def fold_in(preferences: sparse.csr_array) -> Floats:
             vectors = new_users.solve(pose(preferences))
@@ -162,20 +164,22 @@ class ImplicitALS(Alternating):
             backend, parameters["user_factors"], parameters["item_factors"], fold_in, explain
         )
 
-    def _weights(self, preferences: sparse.csr_array) -> sparse.csr_array:
-        """Return ``c - 1`` for each preference."""
-        values, scale = preferences.data, np.log1p if self.confidence == "log" else np.positive
-        largest = values.max(initial=0)
-        self._finite(float(scale(largest)) * self.alpha, most=_LARGEST)
-        if values.min(initial=largest) == largest:  # As in a log of likes.
-            weights = np.full(len(values), scale(largest) * self.alpha, np.float32)
-        else:
-            with at_most(self.threads):
-                weights = map_blocks(lambda some: scale(some) * self.alpha, values, np.float32)
-        return with_values(preferences, weights)
+    def _weights(self, preferences: sparse.csr_array, backend: Backend) -> SparseMatrix:
+        """Return ``c - 1`` for each preference, where the backend prepares its data."""
+
+        def weigh(xp: Any, values: Any) -> Any:
+            return (xp.log1p(values) if self.confidence == "log" else values) * self.alpha
+
+        backend, largest = backend.preparing, preferences.data.max(initial=0)
+        self._finite(weigh(math, float(largest)), most=_LARGEST)
+        if preferences.data.min(initial=largest) == largest:  # As in a log of likes.
+            weights = backend.xp.full(preferences.nnz, weigh(np, largest), np.float32)
+            return SparseMatrix.pattern(backend, preferences).with_values(weights)
+        with backend.allowing_float64():
+            return SparseMatrix.of(backend, preferences).mapped(partial(weigh, backend.xp))
 
     def _regularization(
-        self, by_user: sparse.csr_array, by_item: sparse.csr_array, confidence: float, team: Team
+        self, by_user: SparseMatrix, by_item: SparseMatrix, confidence: float, team: Team
     ) -> float:
         """Return the setting or, for ``"auto"``, the level of the noise at this mean confidence.
 
@@ -185,7 +189,7 @@ class ImplicitALS(Alternating):
         """
         if not isinstance(self.regularization, str):
             return float(self.regularization)
-        lengths = [team.total(np.diff(side.indptr).astype(np.int64)) for side in (by_user, by_item)]
+        lengths = [team.total(side.row_counts()) for side in (by_user, by_item)]
         noise = confidence**0.75 * sum(math.sqrt(one[one > 0].mean()) for one in lengths)
         # Tiny data is all noise by that measure. The first component is at least twice this.
         ceiling = confidence * math.sqrt(max(one.max() for one in lengths)) / 2
@@ -194,11 +198,11 @@ class ImplicitALS(Alternating):
         ]
         return float(min(noise, ceiling) / math.sqrt(math.prod(scalings)))
 
-    def _ridge(self, weights: sparse.csr_array, regularization: float, team: Team) -> Floats:
+    def _ridge(self, weights: SparseMatrix, regularization: float, team: Team) -> Floats:
         rows, columns = weights.shape
         if not self.frequency_scaling:
             return np.full(rows, regularization, np.float32)
-        confidence = columns + team.total(weights.sum(axis=1))
+        confidence = columns + team.total(weights.row_sums())
         with np.errstate(over="ignore"):
             ridge: Floats = (regularization * confidence**self.frequency_scaling).astype(np.float32)
         self._finite(ridge.max())
@@ -206,7 +210,7 @@ class ImplicitALS(Alternating):
 
     def _pose(
         self,
-        weights: sparse.csr_array,
+        weights: SparseMatrix,
         regularization: float,
         steps: int | None,
         team: Team = ALONE,
@@ -222,15 +226,15 @@ class ImplicitALS(Alternating):
         )
 
     def _sweep(
-        self, backend: Backend, problems: Any, moving: Array, fixed: Array, basis: Basis
+        self, backend: Backend, solve: RowSolver, moving: Array, fixed: Array, basis: Basis
     ) -> tuple[Array, Array, float]:
         """Solve one side in a new basis. Return both sides, and the solved rows' objective."""
         moving = backend.rotate(moving, basis.for_moving)
         fixed = backend.rotate(fixed, basis.for_fixed)
-        moving, objective = backend.solve_rows(problems, fixed, basis.spectrum, moving)
+        moving, objective = solve(fixed, basis.spectrum, moving)
         return moving, fixed, self._finite(objective)
 
-    def _gram(self, backend: Backend, table: Array, scales: Floats | None = None) -> Square:
+    def _gram(self, backend: Backend, table: Array, scales: Array | None = None) -> Square:
         gram = backend.gram(table, scales)[: self.factors, : self.factors]
         self._finite(gram.trace())
         return gram

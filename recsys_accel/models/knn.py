@@ -11,8 +11,8 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.exhaustion import explaining_exhaustion
-from recsys_accel.backends.problems import Integers
 from recsys_accel.backends.spans import spans
+from recsys_accel.backends.types import Integers
 from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.data.ids import Ids
 from recsys_accel.errors import SettingError, TooLargeError

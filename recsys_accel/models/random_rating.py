@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Floats
+from recsys_accel.backends.types import Floats
 from recsys_accel.models.core.progress import History
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats
+from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_choice
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
+from recsys_accel.kernels.sparse_product import SparseProduct
 from recsys_accel.models.core.progress import History, logging_epochs
-from recsys_accel.models.factors.model import FactorModel, Footprint, host_factors, random_vectors
+from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors, unpadded
 from recsys_accel.models.ratings.centers import KINDS, Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
 from recsys_accel.models.ratings.model import RatingModel
@@ -98,27 +100,25 @@ class TruncatedSVD(FactorModel, RatingModel):
             return _padded(users, np.zeros(0), items, self.factors), {}
         matrix.data /= scale
         scale *= unit
-        forward, back = (
-            backend.prepare_sparse(matrix),
-            backend.prepare_sparse(backend.transposed(matrix)),
-        )
+        placed = SparseMatrix.of(backend, matrix)
+        forward, back = (SparseProduct(backend, one) for one in (placed, placed.transposed()))
         smaller = min(matrix.shape)
         width = (
             smaller if smaller <= _SMALL else min(smaller, (self.factors * 9 // 8 + 23) // 16 * 16)
         )
         rng = np.random.default_rng(self.seed)
         start = backend.table(random_vectors(rng, matrix.shape[0], width, 1.0))
-        items = _orthonormal(backend, backend.sparse_product(back, start), width)
+        items = _orthonormal(backend, back(start), width)
         needed = min(self.epochs, 2) if width == smaller else self.epochs  # All of it is spanned.
         with logging_epochs("TruncatedSVD", self.epochs, self.progress) as log:
             for epoch in range(1, self.epochs + 1):
                 if epoch <= needed:
-                    users = backend.sparse_product(forward, items)
+                    users = forward(items)
                     squares, axes = np.linalg.eigh(backend.gram(users)[:width, :width])
                     squares, axes = squares[::-1].clip(0), axes[:, ::-1].astype(np.float32)
                 if epoch < needed:
                     # Centring the unwanted part of the spectrum on zero makes it fade faster.
-                    items = backend.sparse_product(back, users) - float(squares[-1] / 2) * items
+                    items = back(users) - float(squares[-1] / 2) * items
                     items = _orthonormal(backend, backend.rotate(items, axes), width)
                 log.add(captured=float(squares[: self.factors].sum()) * scale**2)
 
@@ -126,7 +126,8 @@ class TruncatedSVD(FactorModel, RatingModel):
         if squares[kept - 1] > _RESOLVED * squares[0]:
             singular = np.sqrt(squares[:kept])
             users, items = (
-                host_factors(backend, backend.rotate(side, axes), kept) for side in (users, items)
+                backend.to_host(unpadded(backend.rotate(side, axes), kept))
+                for side in (users, items)
             )
         else:
             users, singular, items = _in_float64(matrix, kept, rng)

@@ -6,7 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import NOTHING, Array, Floats, Integers, Lists, Mask, TopK
+from recsys_accel.backends.types import Array, Floats, Integers, Mask
+from recsys_accel.kernels.factor_top_k import FactorTopK
+from recsys_accel.kernels.lists import NOTHING, Lists, TopK
+from recsys_accel.kernels.weighted_top_k import WeightedTopK
 from recsys_accel.matrices import of_arrays, rows_of
 from recsys_accel.serving.similarity import Space
 
@@ -21,12 +24,12 @@ def by_vectors(backend: Backend, vectors: Floats) -> Finder:
     directions = np.divide(
         vectors, np.where(learned, lengths, 1)[:, None], out=np.empty(vectors.shape, np.float32)
     )
-    prepared, all_learned = backend.prepare_items(directions), learned.all()
+    top_k, all_learned = FactorTopK(backend, directions), learned.all()
 
     def find(rows: Integers, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
         if not all_learned:
             allowed = learned if allowed is None else learned & allowed
-        best = backend.top_k(prepared, directions[rows], k, excluded, allowed)
+        best = top_k(directions[rows], k, excluded, allowed)
         best.items[~learned[rows]] = NOTHING
         return best
 
@@ -35,12 +38,12 @@ def by_vectors(backend: Backend, vectors: Floats) -> Finder:
 
 def by_weights(backend: Backend, weights: Array | sparse.csr_array) -> Finder:
     """Compare by a square matrix's positive entries."""
-    prepared = backend.prepare_weights(weights)
+    top_k = WeightedTopK(backend, weights)
 
     def find(rows: Integers, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
         ones, starts = np.ones(len(rows), np.float32), np.arange(len(rows) + 1)
         chosen = of_arrays(ones, rows.astype(starts.dtype), starts, weights.shape[0])
-        best = backend.top_k_weighted(prepared, chosen, k, excluded, allowed)
+        best = top_k(chosen, k, excluded, allowed)
         best.items[best.scores <= 0] = NOTHING
         return best
 

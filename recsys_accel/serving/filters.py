@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import Integers, Lists, Mask
+from recsys_accel.backends.types import Integers, Mask
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.lists import Lists
 
 ItemFilter: TypeAlias = Ids | Interactions | None
 """Item ids for everyone, or ``Interactions`` that list items for each user."""

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from recsys_accel.backends.problems import Integers, Lists
+from recsys_accel.backends import Backend
 from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.backends.types import Integers
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
+from recsys_accel.kernels.lists import Lists
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.matrices import rows_of, with_values
 
 _LARGEST = 1e9  # Sums of squares, and theirs, must stay within float32.
@@ -97,3 +100,13 @@ def amounts(
         raise DataError(f"weighted=True takes summed values up to {_LARGEST:g}. Scale them down.")
     values = preferences.data.astype(dtype) if weighted else np.ones(preferences.nnz, dtype)
     return with_values(preferences, values)
+
+
+def amounts_on(
+    backend: Backend, preferences: sparse.csr_array, weighted: bool, dtype: DTypeLike = np.float32
+) -> SparseMatrix:
+    """Return ``amounts`` where a backend prepares its data. Ones are made there."""
+    if weighted:
+        return SparseMatrix.of(backend, amounts(preferences, weighted, dtype))
+    pattern = SparseMatrix.pattern(backend, preferences)
+    return pattern.with_values(pattern.backend.xp.ones(pattern.nnz, dtype))

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from recsys_accel.backends.problems import Integers, Lists, Mask
 from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.backends.types import Integers, Mask
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
+from recsys_accel.kernels.lists import Lists
 from recsys_accel.matrices import with_values
 
 Doubles = NDArray[np.floating[Any]]
@@ -146,10 +147,6 @@ class Ratings:
         mean = (weighted_sum(values) / mass).clip(low, high)
         spread = np.sqrt(weighted_sum((values - mean) ** 2) / mass)
         return Scale(*map(float, (mean, spread or 1, low, high, mass / count)))
-
-    def standardized(self, scale: Scale) -> Doubles:
-        """Return the ratings in standard deviations from the mean."""
-        return np.asarray((self.matrix.data - scale.mean) / scale.spread)
 
     def confidence(self, scale: Scale) -> Doubles:
         """Return the weights, in units of the mean weight."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends.exhaustion import explaining_exhaustion
-from recsys_accel.backends.problems import Floats
+from recsys_accel.backends.types import Floats
 from recsys_accel.data.ids import ABSENT, Id, IdIndex, Ids, as_list
 from recsys_accel.errors import UnknownIdError
 from recsys_accel.serving.filters import ItemFilter

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import NOTHING, Floats, TopK
+from recsys_accel.backends.types import Floats
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.kernels.lists import NOTHING, TopK
 from recsys_accel.serving.scorers import Reasons
 from recsys_accel.tables import Table, format_cell
 

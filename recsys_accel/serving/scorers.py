@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, TopK
-from recsys_accel.backends.spans import spans
-from recsys_accel.backends.threads import run_tasks
+from recsys_accel.backends.types import Array, Floats, Integers, Mask
+from recsys_accel.kernels.factor_top_k import FactorTopK
+from recsys_accel.kernels.lists import Lists, TopK
+from recsys_accel.kernels.pair_products import PairProducts
+from recsys_accel.kernels.sparse_product.queries import padded_block
+from recsys_accel.kernels.weighted_top_k import WeightedTopK
 from recsys_accel.matrices import rows_of
-
-_PAIR_FLOATS = 1 << 17  # Gathered at once to score pairs; they stay in the cache.
 
 
 class Reasons(NamedTuple):
@@ -48,7 +49,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def top_k(self, queries: Any, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
-        """Rank items for each query, under the rules of ``Backend.top_k``."""
+        """Rank items for each query, under the rules of ``Selection``."""
 
     @abstractmethod
     def pairs(self, queries: Any, rows: Integers, items: Integers) -> Floats:
@@ -64,25 +65,28 @@ class Scorer(ABC):
 
 
 class ProductScorer(Scorer):
-    """Scores by the inner product of a user's vector and an item's."""
+    """Scores by the inner product of a user's vector and an item's.
+
+    The vectors are on the host or, while a fit is validated, on the device.
+    """
 
     def __init__(
         self,
         backend: Backend,
-        users: Floats,
-        items: Floats,
+        users: Floats | Array,
+        items: Floats | Array,
         fold_in: Callable[[Any], Floats],
         explain: Explainer = lambda *_: Reasons(),
     ) -> None:
-        self._explain = explain
+        self._explain, self._holder = explain, backend.holding(items)
         self._backend, self._users, self._items, self._fold_in = backend, users, items, fold_in
 
     @cached_property
-    def _prepared(self) -> Any:
-        return self._backend.prepare_items(self._items)
+    def _top_k(self) -> FactorTopK:
+        return FactorTopK(self._backend, self._items)
 
-    def known(self, users: Integers) -> Floats:
-        return self._users[users]
+    def known(self, users: Integers) -> Floats | Array:
+        return self._users[self._holder.to_device(users)]
 
     def known_pairs(self, users: Integers, items: Integers) -> Floats:
         """Score pairs of training users, which need no order."""
@@ -92,13 +96,14 @@ class ProductScorer(Scorer):
         return self._fold_in(evidence)
 
     def top_k(self, queries: Floats, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
-        return self._backend.top_k(self._prepared, queries, k, excluded, allowed)
+        return self._top_k(queries, k, excluded, allowed)
 
     def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
-        return pair_products(queries, self._vectors, rows, items, self._backend.threads)
+        return PairProducts(self._holder)(queries, self._vectors, rows, items)
 
     def all_scores(self, queries: Floats, users: int, items: int) -> Floats:
-        return queries @ self._vectors.T
+        holder = self._holder
+        return holder.to_host(holder.inner_products(holder.to_device(queries), self._vectors))
 
     def explain(self, query: Floats, evidence: Any, item: int) -> Reasons:
         return self._explain(evidence, item)
@@ -108,23 +113,8 @@ class ProductScorer(Scorer):
         return np.array(self._vectors, order="C")
 
     @property
-    def _vectors(self) -> Floats:
+    def _vectors(self) -> Floats | Array:
         return self._items
-
-
-def pair_products(
-    left: Floats, right: Floats, rows: Integers, columns: Integers, threads: int
-) -> Floats:
-    """Return ``left[rows[n]] @ right[columns[n]]``, for each ``n``."""
-    products = np.empty(len(rows), np.float32)
-
-    def multiply(some: slice) -> None:
-        sides = left.take(rows[some], 0), right.take(columns[some], 0)
-        np.einsum("nk,nk->n", *sides, out=products[some])
-
-    blocks = spans(len(rows), max(1, _PAIR_FLOATS // left.shape[1]))
-    run_tasks(multiply, blocks, threads if len(blocks) > 4 else 1)
-    return products
 
 
 def popularity_scorer(backend: Backend, popularity: Floats, users: int) -> Scorer:
@@ -159,8 +149,8 @@ class WeightsScorer(Scorer):
         self._weights = weights if sparse.issparse(weights) else backend.to_device(weights)
 
     @cached_property
-    def _prepared(self) -> Any:
-        return self._backend.prepare_weights(self._weights)
+    def _top_k(self) -> WeightedTopK:
+        return WeightedTopK(self._backend, self._weights)
 
     def known(self, users: Integers) -> sparse.csr_array:
         return rows_of(self._users, users)
@@ -171,15 +161,15 @@ class WeightsScorer(Scorer):
     def top_k(
         self, queries: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None
     ) -> TopK:
-        return self._backend.top_k_weighted(self._prepared, queries, k, excluded, allowed)
+        return self._top_k(queries, k, excluded, allowed)
 
     def pairs(self, queries: sparse.csr_array, rows: Integers, items: Integers) -> Floats:
-        return self._backend.weighted_pairs(self._prepared, queries, rows, items)
+        return self._top_k.pairs(queries, rows, items)
 
     def all_scores(self, queries: sparse.csr_array, users: int, items: int) -> Floats:
         if sparse.issparse(self._weights):
             return np.asarray((queries @ self._weights).toarray(), np.float32)
-        product = self._backend.sparse_product(self._backend.prepare_sparse(queries), self._weights)
+        product = padded_block(self._backend, queries, users)(self._weights)
         return np.ascontiguousarray(self._backend.to_host(product))
 
     def explain(self, query: sparse.csr_array, evidence: Any, item: int) -> Reasons:

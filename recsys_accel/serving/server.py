@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import NOTHING, Floats, Integers, Lists, TopK
 from recsys_accel.backends.spans import spans
 from recsys_accel.backends.threads import at_most
+from recsys_accel.backends.types import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids, as_list
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.lists import NOTHING, Lists, TopK
 from recsys_accel.machine import require_memory
 from recsys_accel.matrices import one_row
 from recsys_accel.serving.alike import Finder
@@ -287,7 +288,7 @@ def _empty_lists(count: int, k: int) -> TopK:
         )
     job = f"Making {count:,} lists of k={k:,}"
     require_memory(_RESULT_BYTES * count * k, job, "Lower k, or ask for fewer at a time.")
-    return TopK(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
+    return TopK.empty(count, k)
 
 
 def _best_pairs(rows: Integers, items: Integers, scores: Floats, users: int, k: int) -> TopK:

@@ -6,7 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import NOTHING, Denominator, Lists, Mask, TopK
+from recsys_accel.backends.types import Mask
+from recsys_accel.kernels.lists import NOTHING, Lists, TopK
+from recsys_accel.kernels.overlaps import Overlaps
+from recsys_accel.kernels.weighted_top_k import Denominator, WeightedTopK
 from recsys_accel.matrices import with_values
 from recsys_accel.serving.scorers import sparse_of
 
@@ -29,7 +32,7 @@ class Space:
     """Rows, among which the nearest to any other row can be found. They come as CSR or CSC."""
 
     def __init__(self, likeness: Likeness, given: Any, backend: Backend) -> None:
-        self._likeness, self._backend, rows = likeness, backend, given.tocsr()
+        self._likeness, rows = likeness, given.tocsr()
         if likeness.similarity == "bm25":
             counts = np.bincount(rows.indices, minlength=rows.shape[1])
             rarity = np.log1p((rows.shape[0] - counts + 0.5) / (counts + 0.5))
@@ -39,10 +42,8 @@ class Space:
         self.rows = self.weigh(rows)
         self._squares = _squared_norms(self.rows)
         columns = (given if self.rows is rows else self.rows).T.tocsr()
-        pearson = likeness.similarity == "pearson"
-        self._columns: Any = (
-            backend.overlaps(columns) if pearson else backend.prepare_weights(columns)
-        )
+        kernel = Overlaps if likeness.similarity == "pearson" else WeightedTopK
+        self._columns = kernel(backend, columns)
 
     def weigh(self, rows: sparse.csr_array) -> sparse.csr_array:
         """Return rows as the similarity compares them."""
@@ -69,7 +70,7 @@ class Space:
         return sparse_of(best, size)
 
     def best(self, rows: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
-        """Return weighed rows' positive similarities, under the rules of ``Backend.top_k``."""
+        """Return weighed rows' positive similarities, under the rules of ``Selection``."""
         best = self._rank(rows, k, excluded, allowed)
         if self._likeness.signed:
             best.items[best.scores < _ROUNDING] = NOTHING
@@ -77,9 +78,8 @@ class Space:
 
     def _rank(self, rows: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
         similarity, shrinkage = self._likeness.similarity, np.float32(self._likeness.shrinkage)
-        if similarity == "pearson":
-            best: TopK = self._columns.top_correlations(rows, k, excluded, allowed, shrinkage)
-            return best
+        if isinstance(self._columns, Overlaps):
+            return self._columns.top_correlations(rows, k, excluded, allowed, float(shrinkage))
         squares, others = _squared_norms(rows), self._squares
         if similarity == "jaccard":
             by = Denominator(0 * squares, 0 * others, squares + shrinkage, others, 1.0)
@@ -87,7 +87,7 @@ class Space:
             by = Denominator(
                 np.sqrt(squares), np.sqrt(others), 0 * squares + shrinkage, 0 * others, 0.0
             )
-        return self._backend.top_k_weighted(self._columns, rows, k, excluded, allowed, by)
+        return self._columns(rows, k, excluded, allowed, by)
 
 
 def _squared_norms(rows: sparse.csr_array) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import Floats
+from recsys_accel.backends.types import Floats
 from recsys_accel.files import PathLike, replacing
 
 

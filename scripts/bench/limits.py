@@ -12,6 +12,9 @@ from scipy import sparse
 
 import recsys_accel as ra
 from recsys_accel.backends import Backend
+from recsys_accel.kernels.row_solves import RowSolver
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
+from recsys_accel.kernels.sparse_product import SparseProduct
 from tests import reference
 
 
@@ -35,10 +38,10 @@ def long_table(backend: Backend, rows: int) -> float:
         reference.random_matrix(40, 300, 0.1),
     )
     spectrum, start = np.full(64, 50, np.float32), np.zeros((40, 64), np.float32)
-    prepared = backend.prepare_rows(replace(problems, indices=problems.indices + first), 64)
-    solved, _ = backend.solve_rows(prepared, table, spectrum, backend.table(start))
+    solve = RowSolver(backend, replace(problems, indices=problems.indices + first), 64)
+    solved, _ = solve(table, spectrum, backend.table(start))
     shifted = sparse.hstack([sparse.csr_array((40, first)), matrix], "csr", np.float32)
-    product = backend.sparse_product(backend.prepare_sparse(shifted), table)
+    product = SparseProduct(backend, SparseMatrix.of(backend, shifted))(table)
     return max(
         relative_error(backend.gram(table), end.T.astype(float) @ end),
         relative_error(backend.to_host(product), matrix @ end),

@@ -6,11 +6,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from recsys_accel.backends.jax import kernels
-from recsys_accel.backends.portable.least_squares import PaddedRows
-from recsys_accel.backends.portable.pairwise import PairArrays, PairPlan
-from recsys_accel.backends.portable.ratings import RatingBatches, RatingRules
-from recsys_accel.backends.problems import Observed, Pulls, RatingState
+from recsys_accel.backends.jax.backend import inner_products, product, put
+from recsys_accel.kernels.inverse.jax import symmetric_columns
+from recsys_accel.kernels.pairwise_sgd import jax as pairwise
+from recsys_accel.kernels.pairwise_sgd.arrays import Deal, PairArrays, PairPlan
+from recsys_accel.kernels.rating_sgd import Pulls, RatingState
+from recsys_accel.kernels.rating_sgd import jax as ratings
+from recsys_accel.kernels.rating_sgd.arrays import RatingBatches, RatingRules
+from recsys_accel.kernels.row_solves import Observed
+from recsys_accel.kernels.row_solves.jax import collect, solve_bucket
+from recsys_accel.kernels.row_solves.solvers import PaddedRows
+from recsys_accel.kernels.selection.jax import select
+from recsys_accel.kernels.sparse_product.jax import multiply, write_out
 
 USERS, ITEMS, PAIRS, FACTORS = 10**7, 2 * 10**6, 10**8, 128
 EASE_ITEMS = 100_000
@@ -35,18 +42,19 @@ def traced_programs(sharding: Any = None) -> Iterator[tuple[str, Any]]:
             observed = Observed(floats(ITEMS), spectrum) if length == 1024 else None
             yield (
                 f"ALS, {solver}, rows of {length:,}",
-                kernels.solve_bucket.trace(bucket, items, spectrum, users, steps, observed, 1.0),
+                solve_bucket.trace(bucket, items, spectrum, users, steps, observed, 1.0),
             )
-    yield "ALS, collecting", kernels.collect.trace(users, [ints(USERS)], [users])
+    yield "ALS, collecting", collect.trace(users, [ints(USERS)], [users])
     rows = (1 << 26) // FACTORS - 1, FACTORS
-    yield "Gram matrix", kernels.product.trace(floats(*rows[::-1]), floats(*rows))
-    yield "Change of basis", kernels.product.trace(users, floats(FACTORS, FACTORS))
+    yield "Gram matrix", product.trace(floats(*rows[::-1]), floats(*rows))
+    yield "Change of basis", product.trace(users, floats(FACTORS, FACTORS))
 
     indices = map(ints, (PAIRS, PAIRS, ITEMS, USERS + 1, PAIRS, PAIRS, USERS))
     pairs = PairArrays._make([*indices, *map(floats, (USERS, ITEMS, 3, FACTORS))])
+    deal = Deal(ints(_BATCHES), ints(), floats(kind="u4"))
     for name, loss in (("BPR", None), ("BPR, own loss", lambda p, a, b: (1 - p @ (a - b)) ** 2)):
         plan = PairPlan(_BATCH, _BATCHES, 4, False, 14, loss)
-        yield name, kernels.pairwise_epoch.trace(pairs, plan, (users, items), 0.1, 0)
+        yield name, pairwise.epoch.trace(pairs, plan, (users, items), deal, 0.1)
 
     ids, numbers = ints(_BATCHES, _BATCH), floats(_BATCHES, _BATCH)
     terms = ints(_BATCHES, _BATCH, 5), floats(_BATCHES, _BATCH, 5)
@@ -55,15 +63,15 @@ def traced_programs(sharding: Any = None) -> Iterator[tuple[str, Any]]:
     state, rules = RatingState(users, items, rule.biases), RatingRules(rule, rule)
     yield (
         "FunkSVD",
-        kernels.rating_epoch.trace(batches, rules, state, Pulls(users, items), 0.1, ints(_BATCHES)),
+        ratings.epoch.trace(batches, rules, state, Pulls(users, items), 0.1, ints(_BATCHES)),
     )
 
     weights, block = floats(EASE_ITEMS, EASE_ITEMS), (ints(1 << 18), ints(1 << 18), floats(1 << 18))
-    yield "EASE, reading columns", kernels.symmetric_columns.trace(weights, 0, 256)
-    yield "EASE, writing columns", kernels.put.trace(weights, 0, 0, floats(EASE_ITEMS, 256))
-    yield "EASE, scores", kernels.sparse_product.trace(block, weights, 512, 2048)
-    yield "kNN, dense queries", kernels.dense_transpose.trace(block, (32, ITEMS))
-    yield "Scores of vectors", kernels.inner_products.trace(floats(32, FACTORS), items)
+    yield "EASE, reading columns", symmetric_columns.trace(weights, 0, 256)
+    yield "EASE, writing columns", put.trace(weights, 0, 0, floats(EASE_ITEMS, 256))
+    yield "EASE, scores", multiply.trace(block, weights, (0, 0, 9), 512, 2048)
+    yield "kNN, dense queries", write_out.trace(block, ITEMS, (0, 0, 4), 32, 1 << 16)
+    yield "Scores of vectors", inner_products.trace(floats(32, FACTORS), items)
     for k in (16, 128):
         scores, allowed = floats(32, ITEMS), floats(ITEMS, kind="?")
-        yield f"Top {k}", kernels.select.trace(scores, k, *block[:2], allowed)
+        yield f"Top {k}", select.trace(scores, k, (ints(32), ints(32), block[0]), allowed)

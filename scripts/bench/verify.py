@@ -6,6 +6,7 @@ Each check returns its largest error, relative to the size of the right answer.
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,14 @@ from bench.check import Check
 from bench.limits import relative_error
 from bench.race import Row
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.backends.problems import Lists
+from recsys_accel.kernels.cooccurrence import Cooccurrence
+from recsys_accel.kernels.factor_top_k import FactorTopK
+from recsys_accel.kernels.fused import Fused, fused_kernels
+from recsys_accel.kernels.inverse import Inverse
+from recsys_accel.kernels.lists import Lists
+from recsys_accel.kernels.row_solves import RowSolver
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
+from recsys_accel.kernels.sparse_product import SparseProduct
 from tests import reference
 
 TOLERANCE = 1e-4
@@ -26,6 +34,13 @@ TOLERANCE = 1e-4
 
 def _vectors(rows: int, factors: int = 50) -> Any:
     return np.random.default_rng(rows).normal(size=(rows, factors)).astype(np.float32)
+
+
+def _launch(kernel: type[Fused], backend: Backend, rows: int) -> float:
+    """Run a fused kernel's own trial. In the other checks, a kernel that fails it is replaced."""
+    if fault := kernel.fault(backend, kernel.usual):
+        raise RuntimeError(fault)
+    return 0.0
 
 
 def _gram(backend: Backend, rows: int) -> float:
@@ -48,8 +63,8 @@ def _solve_rows(steps: int | None, backend: Backend, rows: int) -> float:
         _vectors(rows // 10),
         np.linspace(20, 90, 50, dtype="f4"),
     )
-    solved, objective = backend.solve_rows(
-        backend.prepare_rows(problems, 50), backend.table(fixed), spectrum, backend.table(start)
+    solved, objective = RowSolver(backend, problems, 50)(
+        backend.table(fixed), spectrum, backend.table(start)
     )
     right, right_objective = reference.solve_rows(problems, fixed, spectrum, start)
     return max(
@@ -62,23 +77,30 @@ def _top_k(backend: Backend, rows: int) -> float:
     """Use small whole numbers, whose products are exact, so that ties must break alike."""
     users, items = np.rint(_vectors(300)), np.rint(_vectors(rows))
     seen, allowed = reference.random_matrix(300, rows, 0.02), np.arange(rows) % 7 > 0
-    found = backend.top_k(
-        backend.prepare_items(items), users, 20, Lists.of(seen).take(slice(-1)), allowed
-    )
+    found = FactorTopK(backend, items)(users, 20, Lists.of(seen).take(slice(-1)), allowed)
     right = reference.top_k(users.astype(float) @ items.T, 20, (seen.toarray() == 0) & allowed)
+    return float((found.items != right).mean())
+
+
+def _close_scores(backend: Backend, rows: int) -> float:
+    """Use vectors that differ only in bits that tensor cores drop. Their products are exact."""
+    users, items = np.abs(np.rint(_vectors(300))), 1 + np.rint(8 * np.abs(_vectors(rows))) / 2**15
+    found = FactorTopK(backend, items)(users, 20, Lists.empty(300), None)
+    right = reference.top_k(users.astype(float) @ items.T, 20, np.ones((300, rows), bool))
     return float((found.items != right).mean())
 
 
 def _inverse(backend: Backend, rows: int) -> float:
     matrix = reference.random_matrix(rows // 2, rows // 8, 0.05)
-    inverse = backend.spd_inverse(backend.cooccurrence(matrix.astype("f4")), lambda _: None)
+    gram = Cooccurrence(backend)(SparseMatrix.of(backend, matrix.astype("f4")))
+    inverse = Inverse(backend)(gram, lambda _: None)
     return relative_error(backend.to_host(inverse), np.linalg.inv((matrix.T @ matrix).toarray()))
 
 
 def _sparse_product(backend: Backend, rows: int) -> float:
     matrix, dense = reference.random_matrix(300, rows, 0.05), _vectors(rows)
-    found = backend.sparse_product(
-        backend.prepare_sparse(matrix.astype("f4")), backend.to_device(dense)
+    found = SparseProduct(backend, SparseMatrix.of(backend, matrix.astype("f4")))(
+        backend.to_device(dense)
     )
     return relative_error(backend.to_host(found), matrix @ dense)
 
@@ -126,6 +148,17 @@ def _model(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> 
     )
 
 
+def _validation(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> float:
+    """Score each epoch from the tables on the device, beside the ``numpy`` backend."""
+    train, test = ra.split.random(ra.datasets.generate(rows // 2, rows // 5, rows * 10))
+    here, on_cpu = (
+        make(8, 3, backend=name, device=device, progress=False).fit(train, test).history_
+        for name, device in ((backend.name, backend.device), ("numpy", "cpu"))
+    )
+    # One swap of two nearly tied items may move a ranking metric by this much.
+    return max(0.0, relative_error(np.array(here["validation"]), on_cpu["validation"]) - 2e-3)
+
+
 def _serving(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -> float:
     """Update, find similar items, explain and measure the AUC, beside the ``numpy`` backend."""
     train, test = ra.split.by_time(ra.datasets.generate(rows // 2, rows // 5, rows * 10))
@@ -140,20 +173,28 @@ def _serving(make: Callable[..., ra.Recommender], backend: Backend, rows: int) -
 
 
 CHECKS: dict[str, Callable[[Backend, int], float]] = {
+    **{
+        f"launch, {kernel.title}": Check(partial(_launch, kernel), in_doubt=True, only="cupy")
+        for kernel in (fused_kernels() if find_spec("triton") else [])
+    },
+    "RowSolver, cg": Check(partial(_solve_rows, 2), in_doubt=True),
+    "FactorTopK": Check(_top_k, in_doubt=True),
+    "FactorTopK, close scores": Check(_close_scores, in_doubt=True),
+    "Cooccurrence and Inverse": Check(_inverse, in_doubt=True),
+    "BPR, colliding steps": Check(_bpr, in_doubt=True),
+    "FunkSVD, colliding steps": Check(partial(_funk_svd, {}), in_doubt=True),
     "gram": _gram,
     "rotate": _rotate,
-    "solve_rows, cg": partial(_solve_rows, 2),
-    "solve_rows, exact": partial(_solve_rows, None),
-    "top_k": _top_k,
-    "sparse_product": _sparse_product,
-    "cooccurrence and spd_inverse": _inverse,
-    "BPR, pairwise_epoch": _bpr,
-    "EASE, dense top_k_weighted": partial(_model, ra.EASE),
+    "RowSolver, exact": partial(_solve_rows, None),
+    "SparseProduct": _sparse_product,
+    "ImplicitALS, validation": partial(_validation, ra.ImplicitALS),
+    "ExplicitALS, validation": partial(_validation, ra.ExplicitALS),
+    "EASE, pruned": partial(_model, partial(ra.EASE, neighbors=10**6)),
+    "EASE, dense weights": partial(_model, ra.EASE),
     # Jaccard's counts are exact, so every backend keeps the same of two tied neighbours.
-    "ItemKNN, sparse top_k_weighted": partial(_model, partial(ra.ItemKNN, similarity="jaccard")),
+    "ItemKNN, sparse weights": partial(_model, partial(ra.ItemKNN, similarity="jaccard")),
     "UserKNN": partial(_model, partial(ra.UserKNN, similarity="jaccard")),
     "TruncatedSVD": partial(_model, partial(ra.TruncatedSVD, 8)),
-    "FunkSVD, rating_epoch": partial(_funk_svd, {}),
     "FunkSVD, all techniques": partial(
         _funk_svd, {"implicit": True, "temporal": True, "penalty": "l1"}
     ),

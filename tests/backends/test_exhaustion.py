@@ -79,7 +79,8 @@ def test_a_command_says_it_in_one_line(name, monkeypatch, run, tmp_path):
 
 
 def test_a_full_gpu_leaves_the_other_backends(any_cupy, monkeypatch):
-    overask(monkeypatch, "cupy", "to_host")
+    cupy = get_backend("cupy").xp
+    monkeypatch.setattr(cupy, "ones", lambda *_, **__: cupy.zeros((1 << 24, 1 << 24), np.float32))
     with pytest.raises(ra.TooLargeError):
         get_backend("cupy")
     assert ("numpy", "cpu") in (places := _working())

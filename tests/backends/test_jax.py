@@ -7,8 +7,13 @@ import numpy as np
 import pytest
 
 from recsys_accel.backends import get_backend
-from recsys_accel.backends.jax import kernels
-from recsys_accel.backends.problems import Lists
+from recsys_accel.kernels.factor_top_k import FactorTopK
+from recsys_accel.kernels.inverse import Inverse
+from recsys_accel.kernels.lists import Lists
+from recsys_accel.kernels.row_solves import RowSolver
+from recsys_accel.kernels.row_solves.jax import solve_bucket
+from recsys_accel.kernels.selection.jax import select
+from recsys_accel.kernels.sparse_product.jax import multiply
 from tests import reference
 from tests.conftest import ROOT, run_python
 
@@ -32,36 +37,44 @@ def test_every_product_lowered_for_cuda_has_full_precision(monkeypatch):
 @pytest.mark.parametrize("steps", [2, None])
 def test_solves_are_scanned(steps):
     problems = reference.random_problems(20, 20, steps, longest=9)
-    bucket = get_backend("jax").prepare_rows(problems, 8).parts[0]
-    traced = kernels.solve_bucket.trace(bucket, TABLE, TABLE[0], TABLE, steps, None, 1.5)
+    bucket = RowSolver(get_backend("jax"), problems, 8)._parts[0]
+    traced = solve_bucket.trace(bucket, TABLE, TABLE[0], TABLE, steps, None, 1.5)
     assert "scan" in str(traced.jaxpr)
 
 
 def test_only_narrow_sparse_products_promise_sorted_rows():
     entries = np.zeros(8, "i4"), np.zeros(8, "i4"), np.zeros(8, "f4")
     for width, promise in ((64, True), (20_000, False)):
-        traced = kernels.sparse_product.trace(entries, np.zeros((1, width), "f4"), 1, 8)
+        traced = multiply.trace(entries, np.zeros((1, width), "f4"), (0, 0, 1), 1, 8)
         assert ("indices_are_sorted=True" in str(traced.jaxpr)) == promise
+
+
+@pytest.mark.parametrize("k", [16, 128])
+def test_no_whole_row_of_a_large_catalogue_is_ranked(k):
+    lists = np.zeros(4, "i4"), np.zeros(4, "i4"), np.zeros(8, "i4")
+    traced = select.trace(np.zeros((4, 20_000), "f4"), k, lists, np.ones(20_000, bool))
+    ranked = [step for step in traced.jaxpr.eqns if step.primitive.name == "top_k"]
+    assert [step.invars[0].aval.shape for step in ranked] == [(4, 625), (4, 32 * k)]
 
 
 def test_the_steps_of_an_inverse_share_their_programs(caplog):
     backend, compiled = get_backend("jax"), []
     matrix = backend.table(np.eye(6 * 256))
     with jax.log_compiles():
-        backend.spd_inverse(matrix, lambda _: compiled.append(caplog.text.count("Compiling")))
+        Inverse(backend)(matrix, lambda _: compiled.append(caplog.text.count("Compiling")))
     assert compiled[0] > 0
     assert compiled == compiled[:1] * 6
 
 
 def test_requests_of_similar_sizes_share_a_program(caplog):
     backend = get_backend("jax")
-    items, seen = (
-        backend.prepare_items(np.ones((23, 8), "f4")),
+    top_k, seen = (
+        FactorTopK(backend, np.ones((23, 8), "f4")),
         Lists.of(reference.random_matrix(16, 23, 0.3)),
     )
     with jax.log_compiles():
         for users in range(9, 17):
-            backend.top_k(items, TABLE[:users], users - 4, seen.take(slice(users)), None)
+            top_k(TABLE[:users], users - 4, seen.take(slice(users)), None)
     assert len(re.findall(r"Compiling \S*select", caplog.text)) == 1
 
 

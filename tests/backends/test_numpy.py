@@ -11,14 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numba.core import caching
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import recsys_accel as ra
-from recsys_accel.backends import get_backend
 from recsys_accel.backends.numpy.compiler import kernel
-from recsys_accel.backends.problems import RowProblems
 from recsys_accel.backends.threads import run_tasks
 from tests.conftest import run_python
 
@@ -111,33 +108,3 @@ def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
     compiled = kernel(lambda number: np.isnan(number))
     assert compiled.stats.cache_path is None
     assert compiled(np.nan)  # Full fast maths would say no.
-
-
-@posix_only
-@pytest.mark.parametrize("steps", [1, None])
-def test_offsets_past_two_to_the_31(tmp_path, steps):
-    rows = 2**31 // 16 + 5
-    fixed = np.asarray(np.memmap(tmp_path / "sparse", np.float32, "w+", shape=(rows, 16)))
-    fixed[-1, 0] = 2
-    one, backend = np.ones(1, np.float32), get_backend("numpy")
-    problems = RowProblems(np.array([0, 1]), np.array([rows - 1]), one, one, 0 * one, steps)
-    solved, _ = backend.solve_rows(
-        backend.prepare_rows(problems, 16),
-        fixed,
-        np.ones(16, "f4"),
-        backend.table(np.zeros((1, 16))),
-    )
-    (tmp_path / "sparse").unlink()
-    assert_allclose(solved[0, 0], 2 / (1 + 4), rtol=1e-6)
-
-
-@pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("kind", [np.float32, np.float64, np.complex64])
-def test_a_large_transpose_equals_scipys(threads, kind):
-    rng = np.random.default_rng(0)
-    matrix = sparse.random_array((3001, 907), density=0.2, rng=rng, format="csr", dtype=kind)
-    matrix.resize((3010, 950))
-    found, right = get_backend("numpy", threads=threads).transposed(matrix), matrix.T.tocsr()
-    assert (found.shape, found.dtype) == (right.shape, right.dtype)
-    for name in ("indptr", "indices", "data"):
-        assert np.array_equal(getattr(found, name), getattr(right, name))

@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 import recsys_accel as ra
-from recsys_accel.backends.numpy.backend import NumpyBackend
+from recsys_accel.kernels.cooccurrence.numba import CompiledCooccurrence
+from recsys_accel.kernels.rating_sgd.numba import CompiledRatingSGD
 from recsys_accel.models.names import MODELS
 
 DATA = ra.datasets.generate(300, 200, 9000)
@@ -23,9 +24,9 @@ def by_hand(model, folds, metric, **options):
     ]
 
 
-def count_calls(monkeypatch, name):
-    calls, real = [], getattr(NumpyBackend, name)
-    monkeypatch.setattr(NumpyBackend, name, lambda *given: calls.append(name) or real(*given))
+def count_calls(monkeypatch, kernel):
+    calls, real = [], kernel.__call__
+    monkeypatch.setattr(kernel, "__call__", lambda *given: calls.append(kernel) or real(*given))
     return calls
 
 
@@ -38,8 +39,8 @@ def count_calls(monkeypatch, name):
 def test_scores_are_those_of_separate_fits_and_shared_epochs_run_once(
     model, epochs, jobs, monkeypatch
 ):
-    monkeypatch.setattr("recsys_accel.backends.numpy.rating_runs._BLOCK_RATINGS", 100)
-    calls = count_calls(monkeypatch, "rating_epoch")
+    monkeypatch.setattr("recsys_accel.kernels.rating_sgd.numba._BLOCK_RATINGS", 100)
+    calls = count_calls(monkeypatch, CompiledRatingSGD)
     tuning = ra.tune(
         model, {"epochs": [5, 3], "learning_rate": np.array([0.01, 0.03])}, DATA, split=2, jobs=jobs
     )
@@ -54,7 +55,7 @@ def test_scores_are_those_of_separate_fits_and_shared_epochs_run_once(
 
 
 def test_ease_builds_one_gram_matrix_for_each_fold(monkeypatch, backend):
-    calls = count_calls(monkeypatch, "cooccurrence")
+    calls = count_calls(monkeypatch, CompiledCooccurrence)
     grid = {"regularization": [10, 100, 1000], "weighted": [False, True]}
     tuning = ra.tune(
         ra.EASE(backend=backend), grid, DATA, "recall@5", "time", refit=False, min_value=3
@@ -181,7 +182,7 @@ def test_an_interrupt_stops_the_fits_on_other_threads(monkeypatch, request):
         signal.SIGINT, signal.default_int_handler
     )  # A background job ignores it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    calls = count_calls(monkeypatch, "rating_epoch")
+    calls = count_calls(monkeypatch, CompiledRatingSGD)
     interrupt = threading.Timer(0.3, _thread.interrupt_main)
     interrupt.start()
     with pytest.raises(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""The portable kernels under ``jax.jit``, ``vmap`` and ``scan``, on CPUs or GPUs."""
+"""JAX arrays, on CPUs or GPUs."""
 
 import jax
 

@@ -11,10 +11,10 @@ import numba
 from recsys_accel.backends.numpy import simd
 
 # Numba notices edits to a kernel's own file only. Its cache files are named after the function,
-# so a stamp of all the backends' source in that name keeps stale machine code from loading.
-_STAMP = zlib.crc32(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].glob("*/*.py"))))
-)
+# so a stamp of the source of all kernels in that name keeps stale machine code from loading.
+_HERE = Path(__file__).parent
+_SOURCES = [*_HERE.glob("*.py"), *_HERE.parents[1].glob("kernels/*/*.py")]
+_STAMP = zlib.crc32(b"".join(map(Path.read_bytes, sorted(_SOURCES))))
 
 
 def kernel(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:

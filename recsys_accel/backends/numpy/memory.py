@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy import sparse
 
 _LINE = 64
 
@@ -33,7 +32,7 @@ class Csr(NamedTuple):
     values: NDArray[Any]
 
 
-def csr_of(matrix: sparse.csr_array) -> Csr:
+def csr_of(matrix: Any) -> Csr:
     """Return unsigned offsets and indices, which spare Numba the test for negative ones."""
     indices = frozen(matrix.indices, np.int32).view(np.uint32)
-    return Csr(frozen(matrix.indptr, np.uint64), indices, frozen(matrix.data, matrix.dtype))
+    return Csr(frozen(matrix.indptr, np.uint64), indices, frozen(matrix.data, matrix.data.dtype))

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Floats, Integers, Lists, Mask, TopK
 from recsys_accel.backends.spans import spans
+from recsys_accel.backends.types import Floats, Integers, Mask
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.lists import Lists, TopK
+from recsys_accel.kernels.selection import Selection
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Ratings
 from recsys_accel.serving.scorers import Scorer
@@ -72,13 +74,11 @@ class DenseScorer(Scorer):
     def top_k(
         self, queries: sparse.csr_array, k: int, excluded: Lists, allowed: Mask | None
     ) -> TopK:
-        backend, count = self._backend, queries.shape[0]
-        best = TopK(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
-        for some in spans(count, self._block):
+        backend, best = self._backend, TopK.empty(queries.shape[0], k)
+        for some in spans(queries.shape[0], self._block):
             scores = self.all_scores(queries[some], some.stop - some.start, queries.shape[1])
-            each = sparse.eye_array(len(scores), dtype=np.float32, format="csr")
-            best.items[some], best.scores[some] = backend.top_k_weighted(
-                backend.prepare_weights(scores), each, k, excluded.take(some), allowed
+            best.items[some], best.scores[some] = Selection(backend.host)(
+                scores, k, excluded.take(some), allowed
             )
         return best
 

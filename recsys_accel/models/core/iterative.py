@@ -26,13 +26,17 @@ class Epoch(NamedTuple):
 
     figures: dict[str, float]
     parameters: Callable[[], Parameters]
-    """Brings them to the host. They may share memory with the next epoch's."""
+    """Gives them where they are, host or device. They may share memory with the next epoch's."""
     state: Callable[[], Parameters] = dict
     """Does so with all that the next epoch needs, for ``Run.state``."""
 
     def snapshot(self) -> Parameters:
         """Return parameters that later epochs leave alone."""
-        return {name: np.array(array) for name, array in self.parameters().items()}
+        return {name: array.copy() for name, array in self.parameters().items()}
+
+
+def _on_host(backend: Backend, parameters: Parameters) -> Parameters:
+    return {name: np.ascontiguousarray(backend.to_host(one)) for name, one in parameters.items()}
 
 
 @dataclass
@@ -91,6 +95,8 @@ class Iterative(Recommender):
                 log.add(**epoch.figures)
                 if validation is not None:
                     parameters = epoch.snapshot()
+                    if backend.preparing is not backend:
+                        parameters = _on_host(backend, parameters)
                     log.amend(validation=validation.score(parameters))
                     waited = validation.epochs_since_best(log.history["validation"])
                     if not waited:
@@ -98,9 +104,10 @@ class Iterative(Recommender):
                     elif waited == validation.patience:
                         break
                 if checkpoint is not None and checkpoint.is_due and number < run.epochs:
-                    checkpoint.write(Stage(log.history, epoch.state(), best))
+                    state = _on_host(backend, epoch.state())
+                    checkpoint.write(Stage(log.history, state, _on_host(backend, best)))
                     log.resume()
-        best = best or epoch.parameters()
+        best = _on_host(backend, best or epoch.parameters())
         if start is not None and "best_epoch" in start.parameters:
             best["best_epoch"] = start.parameters["best_epoch"]
         if checkpoint is not None:
@@ -139,4 +146,4 @@ class Iterative(Recommender):
                 log.add(**(epoch := next(run)).figures)
         history = {name: list(column) for name, column in log.history.items()}
         shorter = replace(self).set_params(epochs=count)
-        return shorter._finish(prepared, epoch.snapshot(), history, backend)
+        return shorter._finish(prepared, _on_host(backend, epoch.snapshot()), history, backend)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import Integers
+from recsys_accel.backends.types import Integers
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.models.core.checkpoints import Checkpoint
 from recsys_accel.models.storage import Parameters

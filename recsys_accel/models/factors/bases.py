@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import Floats
+from recsys_accel.backends.types import Floats
 
 Square = NDArray[np.float64]
 

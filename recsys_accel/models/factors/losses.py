@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from recsys_accel.backends.problems import Array
+from recsys_accel.backends.types import Array
 from recsys_accel.errors import SettingError
 
 

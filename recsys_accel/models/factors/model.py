@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats, RowProblems
+from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_integer
+from recsys_accel.kernels.row_solves import RequestSolver, RowProblems
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.factors.bases import Basis, diagonalizing
 from recsys_accel.models.storage import Parameters
@@ -81,9 +82,14 @@ def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: fl
     return vectors
 
 
-def host_factors(backend: Backend, table: Array, factors: int) -> Floats:
-    """Bring a table to the host, without its padding."""
-    return np.ascontiguousarray(backend.to_host(table)[:, :factors])
+def unpadded(table: Array, factors: int) -> Array:
+    """Return a table's factors, where they are."""
+    return table if table.shape[1] == factors else table[:, :factors]
+
+
+def spread_of(backend: Backend, factors: Array) -> float:
+    """Return the distance between the least and the greatest entry."""
+    return float(backend.to_host(factors.max())) - float(backend.to_host(factors.min()))
 
 
 def influences(
@@ -115,7 +121,7 @@ class NewUsers:
     def solve(self, problems: RowProblems) -> Floats:
         """Return a vector for each row."""
         items, basis = self._diagonal_items
-        return self._backend.solve_once(problems, items, basis.spectrum) @ basis.for_fixed.T
+        return RequestSolver(self._backend)(problems, items, basis.spectrum) @ basis.for_fixed.T
 
     def influences(self, problem: RowProblems, item: int) -> NDArray[np.float64]:
         """Split the product of one row's solution with an item among the row's entries."""

@@ -1,14 +1,17 @@
 """Ridge regression on biases: numbers that each belong to a user, an item, a day or the like."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recsys_accel.backends import Backend, get_backend
+from recsys_accel.backends.types import Array
 from recsys_accel.checks import check_number
-from recsys_accel.matrices import with_values
+from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
 
@@ -16,6 +19,11 @@ Penalty = float | str
 
 # What "auto" assumes of standardised ratings, and how many observations that is worth.
 _NOISE, _VARIANCE, _PRIOR = 0.75, 0.15, 20
+_MOST_PENALTY = 1000
+
+
+SIDES = ("item", "user")
+"""In the order in which their biases are fitted."""
 
 
 def check_penalty(name: str, penalty: object) -> None:
@@ -27,43 +35,91 @@ def check_penalty(name: str, penalty: object) -> None:
 class Term:
     """One kind of bias. Rating ``n`` gets ``coefficients[n]``, or 1, times bias ``index[n]``."""
 
-    index: NDArray[np.intp]
+    index: Array
     size: int
-    coefficients: Doubles | None = None
-    most_penalty: float = 1000
+    coefficients: Array | None = None
+    most_penalty: float = _MOST_PENALTY
     """The limit of ``"auto"``."""
+    backend: Backend = Backend(1)  # noqa: RUF009 - Nothing in it changes.
+    """Where the ratings' arrays are. Those with a number for each bias are on the host."""
 
-    def sums(self, values: Doubles, power: int = 1) -> Doubles:
-        """Add up each bias's ratings' values, times a power of their coefficients."""
-        values = values if self.coefficients is None else values * self.coefficients**power
-        return np.bincount(self.index, values, self.size).astype(np.float64, copy=False)
-
-    def effect(self, biases: Doubles) -> Doubles:
-        """Return what each rating gets."""
-        return (
-            biases[self.index]
-            if self.coefficients is None
-            else biases[self.index] * self.coefficients
+    def on(self, backend: Backend) -> "Term":
+        """Move the term to a backend."""
+        moved = None if self.coefficients is None else backend.to_device(self.coefficients)
+        return replace(
+            self, index=backend.to_device(self.index), coefficients=moved, backend=backend
         )
 
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """The number of each bias's ratings."""
+        return self.backend.totals(self.index, 1.0, self.size).astype(np.int64)
 
-def plain_terms(ratings: Ratings) -> dict[str, Term]:
-    """Return the items' and the users' own biases, in the order in which they are fitted."""
-    users, items = ratings.matrix.shape
-    return {"item": Term(ratings.items, items), "user": Term(ratings.users, users)}
+    def sums(self, values: Array, power: int = 1) -> Doubles:
+        """Add up each bias's ratings' values, times a power of their coefficients."""
+        values = values if self.coefficients is None else values * self.coefficients**power
+        return self.backend.totals(self.index, values, self.size)
+
+    def effect(self, biases: Doubles) -> Array:
+        """Return what each rating gets."""
+        gathered = self.backend.to_device(biases)[self.index]
+        return gathered if self.coefficients is None else gathered * self.coefficients
+
+
+class OwnTerm:
+    """The users' or the items' own biases, for which the matrix is the index."""
+
+    most_penalty = _MOST_PENALTY
+
+    def __init__(self, matrix: SparseMatrix, side: str) -> None:
+        self._matrix, self._of_users = matrix, side == "user"
+        self.size = matrix.shape[0 if self._of_users else 1]
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        return self._matrix.row_counts() if self._of_users else self._matrix.column_counts()
+
+    def sums(self, values: Array, power: int = 1, opposite: Doubles | None = None) -> Doubles:
+        """Add up each bias's ratings' values, perhaps times the other side's numbers."""
+        matrix = self._matrix.with_values(values)
+        return matrix.row_sums(opposite) if self._of_users else matrix.column_sums(opposite)
+
+    def effect(self, biases: Doubles) -> Array:
+        return (self._matrix.by_row if self._of_users else self._matrix.by_column)(biases)
 
 
 class BiasFit:
-    """Minimises ``sum(weight * residual**2) + sum(penalty * bias**2)``, one term at a time."""
+    """Minimises ``sum(weight * residual**2) + sum(penalty * bias**2)``, one term at a time.
+
+    It works in float64, which on JAX's devices needs ``allowing_float64``.
+
+    Args:
+        ratings: They are sent once to where ``backend`` prepares its data; by default, nowhere.
+        penalties: Those of the terms to fit, in order: ``"item"``, ``"user"`` or one of ``others``.
+    """
 
     def __init__(
-        self, ratings: Ratings, terms: dict[str, Term], penalties: Sequence[Penalty]
+        self,
+        ratings: Ratings,
+        penalties: Mapping[str, Penalty],
+        backend: Backend | None = None,
+        others: Mapping[str, Term] | None = None,
     ) -> None:
-        self.terms, self._ratings, self._total = terms, ratings, ratings.team.total
-        self.targets = ratings.standardized(ratings.scale)
-        self.weights = ratings.confidence(ratings.scale)
-        weighted = self.targets if ratings.weights is None else self.weights * self.targets
-        self.squared_errors = float(self._total(weighted @ self.targets))
+        self._ratings, self._total, scale = ratings, ratings.team.total, ratings.scale
+        self.matrix = matrix = SparseMatrix.pattern(backend or get_backend("numpy"), ratings.matrix)
+        backend = matrix.backend
+        self.sides = {side: OwnTerm(matrix, side) for side in ("user", "item")}
+        self.others = {name: term.on(backend) for name, term in (others or {}).items()}
+        known: dict[str, Term | OwnTerm] = {**self.sides, **self.others}
+        self.terms = terms = {name: known[name] for name in penalties}
+
+        self.targets = (backend.to_device(ratings.matrix.data) - scale.mean) / scale.spread
+        if ratings.weights is None:
+            self.weights, weighted = backend.xp.ones(matrix.nnz, np.float64), self.targets
+        else:
+            self.weights = backend.to_device(ratings.weights) / scale.weight
+            weighted = self.weights * self.targets
+        self.squared_errors = float(self._total(float(backend.to_host(weighted @ self.targets))))
         """The objective without its penalties, as the sweeps leave it."""
         self.masses = {
             name: self._total(term.sums(self.weights, 2)) for name, term in terms.items()
@@ -72,7 +128,7 @@ class BiasFit:
         self.biases: dict[str, Doubles] = {
             name: np.zeros(term.size) for name, term in terms.items()
         }
-        self.penalties: dict[str, Any] = dict(zip(terms, penalties, strict=True))
+        self.penalties: dict[str, Any] = dict(penalties)
 
     def sweep(self) -> None:
         """Solve for each term in turn. The first sweep also settles the automatic penalties."""
@@ -91,12 +147,9 @@ class BiasFit:
 
     def _spread(self, source: str, onto: str) -> Any:
         """Return ``sums`` of one term's weighted effect, for another."""
-        if {source, onto} != {"user", "item"}:
-            return self.terms[onto].sums(
-                self.weights * self.terms[source].effect(self.biases[source])
-            )
-        matrix = with_values(self._ratings.matrix, self.weights)  # One quick pass.
-        return (matrix if onto == "user" else matrix.T) @ self.biases[source]
+        if source in self.sides and onto in self.sides:  # One quick pass.
+            return self.sides[onto].sums(self.weights, opposite=self.biases[source])
+        return self.terms[onto].sums(self.weights * self.terms[source].effect(self.biases[source]))
 
     def loss(self) -> float:
         """Return the objective."""

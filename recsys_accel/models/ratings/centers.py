@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_accel.models.ratings.biases import BiasFit, Term, plain_terms, shrunk_means
+from recsys_accel.models.ratings.biases import SIDES, BiasFit, Term, shrunk_means
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings, Scale
 
@@ -15,17 +15,16 @@ SWEEPS = 10
 
 def fit_center(ratings: Ratings, kind: str) -> Parameters:
     """Return the parameters of one of ``KINDS``."""
-    terms = plain_terms(ratings)
     if kind == "zero":
         return {"mean": np.zeros(1)}
     if kind == "baseline":
-        fit = BiasFit(ratings, terms, ["auto", "auto"])
+        fit = BiasFit(ratings, dict.fromkeys(SIDES, "auto"))
         for _ in range(SWEEPS):
             fit.sweep()
         return fit.parameters()
     found = {"mean": np.array([ratings.scale.mean])}
-    if (side := kind.removesuffix("-mean")) in terms:
-        fit = BiasFit(ratings, {side: terms[side]}, [0])
+    if (side := kind.removesuffix("-mean")) in SIDES:
+        fit = BiasFit(ratings, {side: 0})
         fit.sweep()
         found[f"{side}_offsets"] = fit.biases[side] * ratings.scale.spread
     return found

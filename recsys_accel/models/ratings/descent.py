@@ -7,15 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import (
-    Array,
-    Floats,
-    Integers,
-    Pulls,
-    RatingProblem,
-    RatingState,
-)
-from recsys_accel.models.factors.model import host_factors
+from recsys_accel.backends.types import Array, Floats, Integers
+from recsys_accel.kernels.rating_sgd import Pulls, RatingProblem, RatingSGD, RatingState
+from recsys_accel.models.factors.model import unpadded
 from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.models.ratings.lasso import Lasso
 from recsys_accel.models.ratings.signals import Signals
@@ -55,8 +49,8 @@ class Descent:
         self._factors = vectors["user"].shape[1]
         self._sizes = {"user": ratings.matrix.shape[0], "item": ratings.matrix.shape[1]}
         self._sizes |= {name: term.size for name, term in start.terms.items()}
-        problem, counts = self._pose(penalties, rate), (ratings.user_counts, ratings.item_counts)
-        self._problem = backend.prepare_ratings(problem)
+        problem, counts = self._pose(penalties, rate), [one.counts for one in start.sides.values()]
+        self._descend = RatingSGD(backend, problem, self._factors)
         users, items = backend.table(vectors["user"]), backend.table(vectors["item"])
         self._state = RatingState(users, items, backend.to_device(self._joined(start.biases)))
         self._lassos = [
@@ -66,7 +60,7 @@ class Descent:
         ]
         self._signals = None
         if penalties.signals is not None:
-            self._signals = Signals(backend, ratings, vectors["implicit"], penalties.signals)
+            self._signals = Signals(backend, start, vectors["implicit"], penalties.signals)
             self._counts, self._decay = (
                 backend.to_device(one[:, None].astype(np.float32))
                 for one in (counts[0], problem.user_penalties)
@@ -79,9 +73,7 @@ class Descent:
             self._before = self._state.users.copy()
             pulls = pulls if self._lassos else Pulls(self._decay * self._signals.sums)
         self._pulls = pulls
-        self._state, errors = self._backend.rating_epoch(
-            self._problem, self._state, pulls, rate, seed
-        )
+        self._state, errors = self._descend(self._state, pulls, rate, seed)
         return errors / len(self._ratings)
 
     def settle(self, rate: float, strength: float) -> None:
@@ -109,7 +101,7 @@ class Descent:
         named = {"user": tables.users, "item": tables.items}
         named |= {} if self._signals is None else {"implicit": self._signals.items}
         return start.parameters() | {
-            f"{name}_factors": host_factors(self._backend, table, self._factors) * math.sqrt(spread)
+            f"{name}_factors": unpadded(table, self._factors) * math.sqrt(spread)
             for name, table in named.items()
         }
 
@@ -119,10 +111,8 @@ class Descent:
         tables |= {f"pull{at}": lasso.pull for at, lasso in enumerate(self._lassos)}
         if self._signals is not None:
             tables |= {"signals": self._signals.items, "sums": self._signals.sums}
-        found = {
-            name: host_factors(self._backend, one, self._factors) for name, one in tables.items()
-        }
-        return found | {"biases": self._backend.to_host(self._state.biases)}
+        found = {name: unpadded(one, self._factors) for name, one in tables.items()}
+        return found | {"biases": self._state.biases}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Go on from what ``state`` gave."""
@@ -141,7 +131,7 @@ class Descent:
         )
 
     def _pose(self, penalties: Penalties, rate: float) -> RatingProblem:
-        ratings, start = self._ratings, self._start
+        start, xp = self._start, self._start.matrix.backend.xp
 
         def decays(totals: Doubles, counts: Integers) -> Floats:
             each = totals / np.maximum(counts, 1) * (not penalties.lasso)
@@ -149,7 +139,7 @@ class Descent:
 
         bias_penalties, gains = {}, {}
         for name, term in start.terms.items():
-            counts = np.maximum(np.bincount(term.index, minlength=term.size), 1)
+            counts = np.maximum(term.counts, 1)
             bias_penalties[name] = start.penalties[name] / counts
             # Large coefficients, as of a long drift, and large penalties would lengthen the steps.
             stiffness = np.maximum(start.masses[name] / counts, 1) + bias_penalties[name]
@@ -157,19 +147,21 @@ class Descent:
                 _BIAS_GAIN + _BIAS_VISITS / counts, _LONGEST_STEP / rate / stiffness
             )
         firsts = dict(zip(self._sizes, np.cumsum([0, *self._sizes.values()]), strict=False))
-        others = [name for name in self._sizes if name not in ("user", "item")]
-        features = np.empty((len(ratings), len(others)), np.int32)
-        coefficients = np.empty(features.shape, np.float32)
-        for column, name in enumerate(others):
-            features[:, column] = firsts[name] + start.terms[name].index
-            coefficients[:, column] = start.terms[name].coefficients
+        features = [term.index + int(firsts[name]) for name, term in start.others.items()]
+        coefficients = [term.coefficients for term in start.others.values()]
+
+        def side_by_side(columns: list[Array], kind: type) -> Array:
+            if not columns:
+                return xp.zeros((start.matrix.nnz, 0), kind)
+            return xp.stack([one.astype(kind) for one in columns], axis=1)
+
         return RatingProblem(
-            ratings.holding(start.targets.clip(-_FARTHEST, _FARTHEST)),
+            start.matrix.with_values(start.targets.astype(np.float32).clip(-_FARTHEST, _FARTHEST)),
             start.weights.astype(np.float32).clip(max=max(1, _LONGEST_STEP / rate)),
-            features,
-            coefficients,
-            decays(penalties.users, ratings.user_counts),
-            decays(penalties.items, ratings.item_counts),
+            side_by_side(features, np.int32),
+            side_by_side(coefficients, np.float32),
+            decays(penalties.users, start.sides["user"].counts),
+            decays(penalties.items, start.sides["item"].counts),
             self._joined(bias_penalties),
             self._joined(gains),
             rate,

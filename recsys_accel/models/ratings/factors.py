@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats, Integers, Lists, Mask, RowProblems, TopK
+from recsys_accel.backends.types import Array, Floats, Integers, Mask
 from recsys_accel.data.ids import ABSENT
+from recsys_accel.kernels.lists import Lists, TopK
+from recsys_accel.kernels.pair_products import PairProducts
+from recsys_accel.kernels.row_solves import RequestSolver, RowProblems
 from recsys_accel.models.core.training import Start
 from recsys_accel.models.factors.model import influences
 from recsys_accel.models.ratings.biases import BiasFit
@@ -19,7 +22,7 @@ from recsys_accel.models.ratings.signals import shares
 from recsys_accel.models.ratings.time_terms import TimeTerms
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.ratings import Doubles, Ratings
-from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons, pair_products
+from recsys_accel.serving.scorers import Explainer, ProductScorer, Reasons
 
 FoldIn = Callable[[Ratings], tuple[Floats, Doubles]]
 """From new users' ratings to their vectors and their terms of the centre."""
@@ -38,17 +41,15 @@ class CenteredScorer(ProductScorer):
         self,
         backend: Backend,
         center: Center,
-        factors: tuple[Floats, Floats] | None = None,
+        factors: tuple[Floats | Array, Floats | Array] | None = None,
         fold_in: FoldIn | None = None,
         explain: Explainer = lambda *_: Reasons(),
     ) -> None:
         self._center = center
         unit = math.sqrt(center.scale.spread)  # Of a factor. Like sizes keep top-k's bound tight.
 
-        def queries(vectors: Floats, terms: Doubles) -> Floats:
-            return np.column_stack(
-                [vectors, np.full(len(terms), unit), center.mean + terms]
-            ).astype(np.float32)
+        def queries(vectors: Floats | Array, terms: Doubles) -> Floats | Array:
+            return _with_columns(backend, vectors, np.full(len(terms), unit), center.mean + terms)
 
         def new_queries(ratings: Ratings) -> Floats:
             if fold_in is None:
@@ -56,20 +57,27 @@ class CenteredScorer(ProductScorer):
             return queries(*fold_in(ratings))
 
         users, items = factors or (_no_factors(len(center.users)), _no_factors(len(center.items)))
-        items = np.column_stack([items, (center.items / unit).astype(np.float32)])
+        items = _with_columns(backend, items, center.items / unit)
         super().__init__(backend, queries(users, center.users), items, new_queries, explain)
 
     def top_k(self, queries: Floats, k: int, excluded: Lists, allowed: Mask | None) -> TopK:
         best = super().top_k(queries[:, :-1], k, excluded, allowed)
-        return TopK(best.items, best.scores + queries[:, -1:])
+        return TopK(best.items, best.scores + self._backend.to_host(queries[:, -1:]))
 
     def explain(self, query: Floats, evidence: Any, item: int) -> Reasons:
         terms = self._center.terms(float(query[0, -1]) - self._center.mean, item)
         return super().explain(query, evidence, item)._replace(terms=terms)
 
     @cached_property
-    def _vectors(self) -> Floats:
-        return np.pad(self._items, [(0, 0), (0, 1)], constant_values=1)
+    def _vectors(self) -> Floats | Array:
+        return _with_columns(self._backend, self._items, np.ones(len(self._items)))
+
+
+def _with_columns(backend: Backend, vectors: Floats | Array, *columns: Doubles) -> Floats | Array:
+    """Append columns from the host to vectors, wherever those are."""
+    holder = backend.holding(vectors)
+    extra = holder.to_device(np.column_stack(columns).astype(np.float32))
+    return holder.xp.concatenate([vectors, extra], axis=1, dtype=np.float32)
 
 
 def _no_factors(rows: int) -> Floats:
@@ -93,36 +101,33 @@ class RidgeUsers:
         training: Ratings,
         ridge: Callable[[Integers], Doubles],
     ) -> None:
-        self._backend, self._ridge, self._signals = (
-            backend,
-            ridge,
-            parameters.get("implicit_factors"),
-        )
-        self._users, self._items = parameters["user_factors"], parameters["item_factors"]
-        self._center, self._in_time = (
-            Center.of(parameters, training),
-            TimeTerms(parameters, len(self._items)),
-        )
+        self._backend, self._ridge, self._parameters = backend, ridge, parameters
+        self._factors = parameters["user_factors"], parameters["item_factors"]
+        self._center = Center.of(parameters, training)
+        self._in_time = TimeTerms(parameters, training.matrix.shape[1])
         self._unit, self._biased = math.sqrt(training.scale.spread), "user_biases" in parameters
         self._spectrum = penalty_spectrum(
-            self._items.shape[1], self._center.user_penalty if self._biased else None
+            self._factors[1].shape[1], self._center.user_penalty if self._biased else None
         )
 
     def scorer(self) -> CenteredScorer:
         """Serve the training users as of the end of training, and fold others in."""
-        users, items, center = (
-            np.arange(len(self._users)),
-            np.arange(len(self._items)),
-            self._center,
-        )
+        (users, items), center = (np.arange(len(side)) for side in self._factors), self._center
         latest = replace(
             center,
             users=center.users + self._in_time.effect(users, 0 * users, None, ["drift"]),
             items=center.items + self._in_time.effect(0 * items, items, None, ["period"]),
         )
-        return CenteredScorer(
-            self._backend, latest, (self._users, self._items), self._fold_in, self._explain
-        )
+        return CenteredScorer(self._backend, latest, self._factors, self._fold_in, self._explain)
+
+    @cached_property
+    def _items(self) -> Floats:
+        return self._backend.to_host(self._factors[1])
+
+    @cached_property
+    def _signals(self) -> Floats | None:
+        signals = self._parameters.get("implicit_factors")
+        return None if signals is None else self._backend.to_host(signals)
 
     @cached_property
     def _fixed(self) -> Array:
@@ -161,8 +166,8 @@ class RidgeUsers:
         start = np.zeros((count, self._items.shape[1]), np.float32)
         if self._signals is not None:
             start = shares(ratings) @ self._signals
-            explained += pair_products(
-                start, self._items, ratings.users, ratings.items, self._backend.threads
+            explained += PairProducts(self._backend.host)(
+                start, self._items, ratings.users, ratings.items
             )
         return start, self._center.residuals(
             ratings, np.zeros(count)
@@ -173,11 +178,11 @@ class RidgeUsers:
         numbers = (weights, weights * rest, self._ridge(ratings.user_counts))
         masses, targets, ridge = (one.astype(np.float32) for one in numbers)
         problems = RowProblems(matrix.indptr, matrix.indices, masses, targets, ridge, None)
-        return self._backend.solve_once(problems, self._fixed, self._spectrum)
+        return RequestSolver(self._backend)(problems, self._fixed, self._spectrum)
 
 
 def penalty_spectrum(factors: int, bias_penalty: float | None) -> Floats:
-    """Return the ``spectrum`` of ``solve_rows``, for some factors and perhaps a bias."""
+    """Return the ``spectrum`` of a ``RowSolver``, for some factors and perhaps a bias."""
     bias = [] if bias_penalty is None else [(bias_penalty + _LEAST_PENALTY) * BIAS_UNIT**2]
     return np.array([_LEAST_PENALTY] * factors + bias, np.float32)
 

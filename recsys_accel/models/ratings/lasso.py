@@ -8,7 +8,7 @@ the pull is the penalty's subgradient, so the conditions of the minimum hold.
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Integers
+from recsys_accel.backends.types import Array, Integers
 from recsys_accel.serving.ratings import Doubles
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.contract import Overlaps
-from recsys_accel.backends.problems import Floats, Integers, Lists, Mask, TopK, Vote
+from recsys_accel.backends.types import Floats, Integers, Mask
+from recsys_accel.kernels.lists import Lists, TopK
+from recsys_accel.kernels.overlaps import Overlaps, Vote
 from recsys_accel.matrices import rows_of
 from recsys_accel.models.ratings.centers import Center
 from recsys_accel.serving.ratings import Doubles, Ratings
@@ -48,7 +49,7 @@ class VoteScorer(Scorer):
 
     @cached_property
     def _overlaps(self) -> Overlaps:
-        return self._backend.overlaps(self._matrix)
+        return Overlaps(self._backend, self._matrix)
 
     def known(self, users: Integers) -> Voters:
         return Voters(rows_of(self._users, users), self._center.users[users])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Floats, Integers
+from recsys_accel.backends.types import Floats, Integers
 from recsys_accel.data.ids import ABSENT, Ids
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError

@@ -8,35 +8,39 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.problems import Array, Floats
+from recsys_accel.backends.types import Array, Floats, Integers
+from recsys_accel.kernels.sparse_product import SparseProduct
+from recsys_accel.models.ratings.biases import BiasFit
 from recsys_accel.serving.ratings import Doubles, Ratings
 
 
 def shares(ratings: Ratings) -> sparse.csr_array:
-    """Return the matrix that sums a user's items' signals, over the root of their number."""
-    return ratings.holding(ratings.user_counts[ratings.users] ** -0.5)
+    """Return the matrix that sums a user's items' signals."""
+    return ratings.holding(_share(ratings.user_counts)[ratings.users])
+
+
+def _share(counts: Integers) -> Floats:
+    """Return what a signal counts for, among this many."""
+    return (np.maximum(counts, 1) ** -0.5).astype(np.float32)
 
 
 class Signals:
     """The items' signals, and ``sums``, their part of each user's vector, on the device."""
 
     def __init__(
-        self, backend: Backend, ratings: Ratings, first: Floats, penalties: Doubles
+        self, backend: Backend, ratings: BiasFit, first: Floats, penalties: Doubles
     ) -> None:
-        self._backend, matrix, weights = backend, shares(ratings), ratings.confidence(ratings.scale)
-        self._forward, self._back = (
-            backend.prepare_sparse(matrix),
-            backend.prepare_sparse(backend.transposed(matrix)),
-        )
+        self._backend, users, items = backend, ratings.sides["user"], ratings.sides["item"]
+        matrix = ratings.matrix.with_values(ratings.matrix.by_row(_share(users.counts)))
+        self._forward = SparseProduct(backend, matrix)
+        self._back = SparseProduct(backend, matrix.transposed())
         self.items = backend.table(first)
-        self.sums = backend.sparse_product(self._forward, self.items)
-        self._item_shares = np.sqrt(
-            np.bincount(ratings.items, weights, matrix.shape[1]) / len(ratings)
-        ).astype(np.float32)
-        user_masses = np.bincount(ratings.users, weights, matrix.shape[0])
+        self.sums = self._forward(self.items)
+        item_shares = np.sqrt(items.sums(ratings.weights) / matrix.nnz)
+        self._item_shares = backend.to_device(item_shares.astype(np.float32))
         self._user_masses, self._item_counts, self._penalties = (
             backend.to_device(one[:, None].astype(np.float32))
-            for one in (user_masses, ratings.item_counts, penalties)
+            for one in (users.sums(ratings.weights), items.counts, penalties)
         )
 
     def follow(self, descent: Array, items: Array, rate: float) -> Array:
@@ -48,10 +52,10 @@ class Signals:
         backend = self._backend
         # Doubled, because the users' own parts have already answered the same errors.
         curvature = 2 * float(np.linalg.eigvalsh(backend.gram(items, self._item_shares))[-1])
-        slope = backend.sparse_product(self._back, descent) - self._penalties * self.items
+        slope = self._back(descent) - self._penalties * self.items
         stiffness = self._penalties + 1 / rate
         direction = slope / (curvature * self._item_counts + stiffness)
-        change = backend.sparse_product(self._forward, direction)
+        change = self._forward(direction)
         bend = curvature * (self._user_masses * change * change).sum(axis=0) + (
             stiffness * direction * direction
         ).sum(axis=0)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends.problems import Integers
+from recsys_accel.backends.types import Integers
 from recsys_accel.data.ids import ABSENT
 from recsys_accel.errors import DataError
 from recsys_accel.models.ratings.biases import Term
@@ -102,7 +102,7 @@ class TimeTerms:
 
     def of_training(self, ratings: Ratings) -> dict[str, Term]:
         """Return the terms to fit, in which a rating without a time has no part."""
-        if ratings.times is None:
+        if not self or ratings.times is None:
             return {}
         dated = ~np.isnat(ratings.times)
         terms = self.of(ratings.users, ratings.items, ratings.times)

@@ -152,7 +152,7 @@ def test_a_huge_penalty_leaves_the_mean(backend):
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_threads_are_reproducible_and_a_long_run_contains_a_short_one(threads, monkeypatch):
-    monkeypatch.setattr("recsys_accel.backends.numpy.rating_runs._TASK_RUNS", 200)
+    monkeypatch.setattr("recsys_accel.kernels.rating_sgd.numba._TASK_RUNS", 200)
     data = ra.datasets.generate(2000, 500, 230_000)
     short, again, long = (ra.FunkSVD(8, epochs, threads=threads).fit(data) for epochs in (3, 3, 4))
     assert_array_equal(short.item_factors_, again.item_factors_)
