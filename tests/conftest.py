@@ -29,6 +29,11 @@ def has_gpu():
     return True
 
 
+def pytest_configure():
+    if not has_gpu():  # Triton reads this when it is imported, by whichever test.
+        os.environ["TRITON_INTERPRET"] = "1"
+
+
 @pytest.fixture
 def any_cupy(monkeypatch):
     """Make ``backend="cupy"`` work: on the GPU if there is one, else on the stand-in."""

@@ -1,12 +1,16 @@
 """The benchmarks still run. Their times are not judged here."""
 
 import json
+import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
 from tests.conftest import ROOT
+
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
 
 
 def rows_of(script, *arguments, folder):
@@ -35,3 +39,25 @@ def test_the_protocol_of_the_ease_paper_on_ml_1m(public_data):
     )
     assert 590 <= found["scored_users"] <= 600
     assert list(found["test"].values()) == pytest.approx([0.349, 0.454, 0.428], abs=0.003)
+
+
+@needs_triton
+def test_the_fused_kernels_compile_without_a_spill_and_match_their_launches(tmp_path):
+    rows = rows_of("compile_kernels.py", folder=tmp_path)
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("recsys_accel/kernels/**/*.py"))
+    launched = set(re.findall(r"launch(?:\(|_rounds\(\s+backend,)\s*(\w+),", source)) - {"kernel"}
+    for card in ("sm_80", "sm_90"):
+        assert {row["kernel"] for row in rows if row["card"] == card} == launched
+    assert {row["variant"].split(",")[0] for row in rows} >= {"64", "128"}
+    assert not any(row["spilled_bytes"] or row["faults"] for row in rows)
+    assert {row["kernel"] for row in rows if row["tensor_cores"]} == {"bound_products"}
+    assert all(row["wide_loads"] for row in rows if row["variant"])
+
+
+@needs_triton
+def test_large_jobs_keep_within_their_counted_limits(tmp_path):
+    only = "^ALS epoch, (64|256)|ALS epoch$|BPR epoch|SVD epoch$|EASE fit|Top 10"
+    rows = rows_of("count_launches.py", "--only", only, folder=tmp_path)
+    assert [row["over_its_limit"] for row in rows] == [""] * 8
+    assert all(row["launches"] >= 9 for row in rows)
+    assert all(row["bytes_over_least"] > 0.9 for row in rows[:3])

@@ -14,7 +14,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter
 
-from recsys_accel.backends.cupy.launcher import Launcher, map_leaves, type_name
+from recsys_accel.backends.cupy.launcher import Launch, Launcher, map_leaves, type_name, typed
 from tests import cupy_stand_in
 
 _builder = interpreter.InterpreterBuilder
@@ -24,13 +24,14 @@ class Interpreter(Launcher):
     moved = 0
     """The bytes that all kernels have loaded, stored or added to."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__(cupy_stand_in.cupy, 90)
 
     choose = range
     """From the number of a launch's programs to those that are run."""
 
-    def start(self, kernel, programs, arguments, warps, constants):
+    def start(self, launch: Launch) -> None:
+        kernel, programs, arguments, _, _, constants = launch
         tensors, function = map_leaves(_as_tensor, arguments), kernel.rewrite()
         interpreter.interpreter_builder.set_grid_dim(programs, 1, 1)
         with np.errstate(all="ignore"):
@@ -43,6 +44,7 @@ INTERPRETER = Interpreter()
 
 
 def _as_tensor(argument):
+    argument = typed(argument)
     kind = tl.str_to_ty(type_name(argument), None)
     if isinstance(argument, np.generic):
         return tl.tensor(interpreter.TensorHandle(np.array([argument]), kind), kind)

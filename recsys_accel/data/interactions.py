@@ -130,7 +130,7 @@ class Interactions:
         return Interactions(
             IdIndex(np.arange(matrix.shape[0]), "user"),
             IdIndex(np.arange(matrix.shape[1]), "item"),
-            entries.row.astype(np.int32),
+            entries.row.astype(np.int32, copy=matrix.format != "csr"),  # CSR has none to share.
             entries.col.astype(np.int32),
             values,
         )

@@ -7,19 +7,22 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends import get_backend
+from recsys_accel.backends.spans import spans
 from recsys_accel.backends.threads import map_blocks
 from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.matrices import of_arrays
 
 Codes = NDArray[np.int32]
+_CACHED = 1 << 16
 _SMALL = 1_000_000  # Events. Up to here, loading the backend would take longer than it saves.
 
 
 def are_rising(users: Codes, items: Codes) -> bool:
     """Whether the events are in a matrix's order, and no pair is repeated."""
+    blocks = (slice(some.start, some.stop + 1) for some in spans(len(users), _CACHED))
     return all(
         ((u[1:] > u[:-1]) | ((u[1:] == u[:-1]) & (i[1:] > i[:-1]))).all()
-        for u, i in ((users[:100], items[:100]), (users, items))
+        for u, i in ((users[some], items[some]) for some in blocks)
     )
 
 

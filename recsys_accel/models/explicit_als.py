@@ -177,13 +177,14 @@ class _Side:
         self._solve = RowSolver(backend, problems, len(self._spectrum))
         self.table = backend.table(np.pad(vectors, [(0, 0), (0, int(biased))]))
         self._biases = backend.to_device(start.biases.get(name, 0 * self._ridge).astype(np.float32))
+        self._constant = backend.to_device(np.full_like(self._ridge, BIAS_UNIT))
 
     def solve(self, fixed: "_Side", penalties: tuple[Square, Square] | None) -> float:
         """Solve in the eigenbasis of the entries' Gram matrix. Return the objective."""
         factors = self._factors
         basis = diagonalizing(fixed._gram(fixed._masses / fixed._masses.sum()), penalties)
         self._rotate(basis.for_moving, self._biases / BIAS_UNIT)
-        fixed._rotate(basis.for_fixed, 0 * fixed._biases + BIAS_UNIT)
+        fixed._rotate(basis.for_fixed, fixed._constant)
         squares = np.append(basis.spectrum, np.float32(BIAS_UNIT**2))[: len(self._spectrum)]
         self.table, objective = self._solve(
             fixed.table, self._spectrum, self.table, Observed(fixed._biases, squares)

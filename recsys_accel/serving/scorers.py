@@ -85,6 +85,10 @@ class ProductScorer(Scorer):
     def _top_k(self) -> FactorTopK:
         return FactorTopK(self._backend, self._items)
 
+    @cached_property
+    def _pair_products(self) -> PairProducts:
+        return PairProducts(self._holder)
+
     def known(self, users: Integers) -> Floats | Array:
         return self._users[self._holder.to_device(users)]
 
@@ -99,7 +103,7 @@ class ProductScorer(Scorer):
         return self._top_k(queries, k, excluded, allowed)
 
     def pairs(self, queries: Floats, rows: Integers, items: Integers) -> Floats:
-        return PairProducts(self._holder)(queries, self._vectors, rows, items)
+        return self._pair_products(queries, self._vectors, rows, items)
 
     def all_scores(self, queries: Floats, users: int, items: int) -> Floats:
         holder = self._holder

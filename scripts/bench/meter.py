@@ -17,7 +17,7 @@ from tests.triton_interpreter import Interpreter  # isort: skip - It must come b
 
 import numpy as np
 
-from recsys_accel.backends.cupy.launcher import leaves
+from recsys_accel.backends.cupy.launcher import Launch, leaves
 from tests import cupy_stand_in
 
 _VIEWS = {"__getitem__", "ascontiguousarray", "astype", "diagonal", "reshape", "swapaxes", "view"}
@@ -77,10 +77,10 @@ class Meter(Interpreter):
         shares = min(programs, self.sampled)
         return [(2 * share + 1) * programs // (2 * shares) for share in range(shares)]
 
-    def start(self, kernel: Any, programs: int, *others: Any) -> None:
-        before = Interpreter.moved
+    def start(self, launch: Launch) -> None:
+        programs, before = launch.programs, Interpreter.moved
         with self._on_the_device():
-            super().start(kernel, programs, *others)
+            super().start(launch)
         self.counts["launches"] += 1
         self.counts["bytes"] += (
             (Interpreter.moved - before) * programs // max(1, len(self.choose(programs)))
@@ -90,7 +90,7 @@ class Meter(Interpreter):
         with self._on_the_device():
             result = _cheaply(name, function, *arguments, **options)
             flat = [tuple(one) if isinstance(one, list) else one for one in arguments]
-            inputs = [one for _, one in leaves(tuple(flat)) if isinstance(one, np.ndarray)]
+            inputs = [one for one in leaves(tuple(flat)) if isinstance(one, np.ndarray)]
             if name in _VIEWS and np.may_share_memory(result, inputs[0]):
                 return result
             size = getattr(result, "nbytes", 0)

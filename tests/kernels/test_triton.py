@@ -25,10 +25,10 @@ def launched(fused, monkeypatch):
     """Collect the names of the kernels that are launched outside trials."""
     backend, names, start = get_backend("cupy"), set(), fused.start
 
-    def note(kernel, *arguments):
+    def note(launch):
         if not backend.launch.trying._is_owned():
-            names.add(kernel.__name__)
-        start(kernel, *arguments)
+            names.add(launch.kernel.__name__)
+        start(launch)
 
     monkeypatch.setattr(fused, "start", note)
     return names
@@ -104,10 +104,10 @@ def test_a_trial_fails_if_any_of_its_launches_is_lost(untried, monkeypatch):
         pytest.skip("a later kernel could read addresses that were never written")
     backend, start, started, lost = get_backend("cupy"), untried.start, set(), []
 
-    def start_unless_lost(kernel, *arguments):
-        started.add(kernel)
-        if kernel not in lost:
-            start(kernel, *arguments)
+    def start_unless_lost(launch):
+        started.add(launch.kernel)
+        if launch.kernel not in lost:
+            start(launch)
 
     monkeypatch.setattr(untried, "start", start_unless_lost)
     for version in fused_kernels():

@@ -1,5 +1,6 @@
 """The ``cupy`` backend. It gets CuPy as an argument, so that tests can run it on NumPy."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,9 @@ class CupyBackend(Backend):
         card = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
         kernels = "no fused kernels" if self.launch is None else self.launch.describe()
         return f"CuPy {self.xp.__version__}, {kernels}, {card}"
+
+    def working(self) -> AbstractContextManager[Any]:
+        return self.host.working()  # The host's matrices are too small for BLAS's threads.
 
     def free_bytes(self) -> int:
         pool = self.xp.get_default_memory_pool()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import triton
@@ -13,6 +13,19 @@ from triton.compiler import ASTSource
 WARP = 32
 _ALIGNMENT = 16  # Without this promise for each array, every load would be of one number.
 _TYPES = {"f4": "fp32", "f8": "fp64", "i4": "i32", "i8": "i64", "u4": "u32"}
+_SCRATCH = (np.uint64(0),) * 2  # Triton appends two pointers, which none of our kernels uses.
+
+
+class Launch(NamedTuple):
+    """One call of a kernel."""
+
+    kernel: Any
+    programs: int
+    arguments: tuple[Any, ...]
+    packed: list[Any]
+    """The arguments as CUDA gets them."""
+    warps: int
+    constants: dict[str, int]
 
 
 class Launcher:
@@ -37,34 +50,28 @@ class Launcher:
         self, kernel: Any, programs: int, *arguments: Any, warps: int, **constants: int
     ) -> None:
         """Start ``programs`` copies of a kernel on CuPy's current stream."""
+        packed = [typed(one) for one in leaves(arguments)]
         if programs:  # CuPy would make one of none.
-            self.start(kernel, int(programs), _typed(arguments), warps, constants)
+            self.start(Launch(kernel, int(programs), arguments, packed, warps, constants))
 
-    def start(
-        self, kernel: Any, programs: int, arguments: Any, warps: int, constants: dict[str, int]
-    ) -> None:
-        """Do so with arguments that have been checked. The first call of a kind compiles."""
-        signature = _signature(arguments)
-        key = (kernel.fn, signature, warps, *constants.items())
+    def start(self, launch: Launch) -> None:
+        """Hand a launch to CUDA. The first of its kind is compiled."""
+        kernel, programs, _, packed, warps, constants = launch
+        key = (kernel.fn, warps, *constants.items(), *(one.dtype for one in packed))
         if key not in self._loaded:
-            self._loaded[key] = self._load(self.compile(kernel, signature, warps, constants))
+            self._loaded[key] = self._load(self._compile(launch))
         function, shared = self._loaded[key]
-        # Triton appends two pointers, to scratch memory that none of our kernels uses.
-        packed = (*(one for _, one in leaves(arguments)), np.uint64(0), np.uint64(0))
-        function((programs,), (WARP * warps,), packed, shared_mem=shared)
+        function((programs,), (WARP * warps,), (*packed, *_SCRATCH), shared_mem=shared)
 
-    def compile(self, kernel: Any, signature: Any, warps: int, constants: dict[str, int]) -> Any:
+    def _compile(self, launch: Launch) -> Any:
         """Return Triton's compiled kernel, which it keeps on disk. This needs no card."""
-        types = dict(
-            zip(kernel.arg_names, (*signature, *["constexpr"] * len(constants)), strict=True)
-        )
-        aligned = {
-            path: [["tt.divisibility", _ALIGNMENT]]
-            for path, name in leaves(signature)
-            if name.startswith("*")
-        }
+        kernel, _, arguments, _, warps, constants = launch
+        signature = map_leaves(lambda one: type_name(typed(one)), arguments)
+        types = zip(kernel.arg_names, (*signature, *["constexpr"] * len(constants)), strict=True)
+        aligned = {path: [["tt.divisibility", _ALIGNMENT]] for path in _pointers(signature)}
+        source = ASTSource(kernel, dict(types), constants, aligned)
         options = {"num_warps": warps, "enable_fp_fusion": True}  # Its default varies by release.
-        return triton.compile(ASTSource(kernel, types, constants, aligned), self._target, options)
+        return triton.compile(source, self._target, options)
 
     def _load(self, compiled: Any) -> tuple[Any, int]:
         about = compiled.metadata
@@ -83,13 +90,12 @@ def launcher_of(cupy: Any, card: int) -> Launcher:
     return Launcher(cupy, 10 * properties["major"] + properties["minor"])
 
 
-def leaves(tree: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
-    """Yield what nested tuples hold, in the order of a kernel's parameters, and where."""
-    if isinstance(tree, tuple):
-        for at, branch in enumerate(tree):
-            yield from leaves(branch, (*path, at))
-    else:
-        yield path, tree
+def leaves(tree: tuple[Any, ...]) -> list[Any]:
+    """List what nested tuples hold, in the order of a kernel's parameters."""
+    found = []
+    for branch in tree:
+        found += leaves(branch) if isinstance(branch, tuple) else [branch]
+    return found
 
 
 def map_leaves(function: Any, tree: Any) -> Any:
@@ -105,18 +111,22 @@ def type_name(argument: Any) -> str:
     return name if isinstance(argument, np.generic) else f"*{name}"
 
 
-def _signature(arguments: Any) -> Any:
-    return map_leaves(type_name, arguments)
+def typed(argument: Any) -> Any:
+    """Give a number its width, and refuse an array that a kernel would misread."""
+    if isinstance(argument, np.generic):
+        return argument
+    if isinstance(argument, int | float):
+        return np.int32(argument) if isinstance(argument, int) else np.float32(argument)
+    is_on_device = not isinstance(argument, np.ndarray)
+    if not (is_on_device and argument.flags.c_contiguous and argument.data.ptr % _ALIGNMENT == 0):
+        raise ValueError("A kernel takes only contiguous, aligned arrays on the device.")
+    return argument
 
 
-def _typed(arguments: Any) -> Any:
-    def typed(one: Any) -> Any:
-        if isinstance(one, np.generic):
-            return one
-        if isinstance(one, int | float):
-            return np.int32(one) if isinstance(one, int) else np.float32(one)
-        if isinstance(one, np.ndarray) or not one.flags.c_contiguous or one.data.ptr % _ALIGNMENT:
-            raise ValueError("A kernel takes only contiguous, aligned arrays on the device.")
-        return one
-
-    return map_leaves(typed, arguments)
+def _pointers(signature: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[int, ...]]:
+    """Yield where nested tuples have the names of pointer types."""
+    for at, branch in enumerate(signature):
+        if isinstance(branch, tuple):
+            yield from _pointers(branch, (*path, at))
+        elif branch.startswith("*"):
+            yield (*path, at)

@@ -39,10 +39,9 @@ def put_at(array: Array, places: Any, values: Array) -> Array:
     return array.at[places].set(values, mode="drop")
 
 
-@partial(jax.jit, donate_argnames="array")
 def add_at(array: Array, places: Any, amounts: Array) -> Array:
-    """Add to entries. Places past the end are padding."""
-    return array.at[places].add(amounts, mode="drop")
+    """Add to entries. A program that called the compiled form would copy the whole array."""
+    return array.at[places].add(amounts)
 
 
 @partial(jax.jit, static_argnames="update", donate_argnames="array")
@@ -62,7 +61,7 @@ class JaxBackend(Backend):
     product = staticmethod(product)
     inner_products = staticmethod(inner_products)
     put_at = staticmethod(put_at)
-    add_at = staticmethod(add_at)
+    add_at = staticmethod(jax.jit(add_at, donate_argnames="array"))
     in_place = staticmethod(in_place)
 
     def __init__(self, device: Any, threads: int | None) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
+from recsys_accel.backends.spans import spans
 from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_integer
 from recsys_accel.kernels.row_solves import RequestSolver, RowProblems
@@ -19,6 +20,7 @@ from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder, by_vectors
 
 MOST_FACTORS = 2048
+_CACHED_FLOATS = 1 << 16
 
 
 class Footprint(NamedTuple):
@@ -76,9 +78,11 @@ class FactorModel(Recommender):
 
 def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: float) -> Floats:
     """Draw vectors of about this length."""
-    vectors = rng.random((rows, factors), dtype=np.float32)
-    vectors -= 0.5
-    vectors *= length * math.sqrt(12 / factors)
+    vectors = np.empty((rows, factors), np.float32)
+    for some in spans(rows, _CACHED_FLOATS // factors):
+        block = rng.random(dtype=np.float32, out=vectors[some])
+        block -= 0.5
+        block *= length * math.sqrt(12 / factors)
     return vectors
 
 
@@ -109,6 +113,7 @@ class NewUsers:
 
     def __init__(self, backend: Backend, items: Floats, scale: float = 1.0) -> None:
         self._backend, self._items, self._scale = backend, items, scale
+        self._solve = RequestSolver(backend)
 
     @cached_property
     def _diagonal_items(self) -> tuple[Array, Basis]:
@@ -121,7 +126,7 @@ class NewUsers:
     def solve(self, problems: RowProblems) -> Floats:
         """Return a vector for each row."""
         items, basis = self._diagonal_items
-        return RequestSolver(self._backend)(problems, items, basis.spectrum) @ basis.for_fixed.T
+        return self._solve(problems, items, basis.spectrum) @ basis.for_fixed.T
 
     def influences(self, problem: RowProblems, item: int) -> NDArray[np.float64]:
         """Split the product of one row's solution with an item among the row's entries."""
