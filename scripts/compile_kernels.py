@@ -76,7 +76,7 @@ def _compile(title: str, variant: Variant, capability: int) -> list[Row]:
         loaded.append(code := MachineCode(Path(path)))
         return SimpleNamespace(get_function=code.named)
 
-    launcher = Launcher(SimpleNamespace(RawModule=load), capability)
+    launcher = Launcher(SimpleNamespace(RawModule=load, cuda=cupy_stand_in.cupy.cuda), capability)
     launcher.verdicts[kernel, variant] = None
     with np.errstate(all="ignore"):  # No kernel runs, so the results mean nothing.
         kernel.trial(CupyBackend(cupy_stand_in.cupy, cupy_stand_in.cupyx, launcher, 1), variant)

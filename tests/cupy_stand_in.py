@@ -18,7 +18,7 @@ _FUNCTIONS = """arange argsort ascontiguousarray concatenate cumsum expm1 eye fu
     logaddexp maximum minimum ones ones_like pad searchsorted sort sqrt stack swapaxes
     take_along_axis tile tri where zeros zeros_like"""
 _METHODS = "argmax astype clip copy cumsum diagonal max min reshape sum view"
-_PROPERTIES = "dtype flags ndim shape size"
+_PROPERTIES = "dtype flags nbytes ndim shape size"
 
 
 def _unwrapped(value):
@@ -88,7 +88,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self.numbers.ctypes.data)
+        return SimpleNamespace(ptr=self.numbers.ctypes.data, device_id=0)
 
     def set(self, array):
         assert isinstance(array, np.ndarray)

@@ -2,13 +2,13 @@
 
 from importlib import import_module
 
-from recsys_accel.backends.device import Backend
+from recsys_accel.backends.device import PLAIN, Backend
 from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.errors import BackendError, TooLargeError
 from recsys_accel.extras import require
 
-__all__ = ["BACKENDS", "Backend", "get_backend", "get_mesh", "join_hosts"]
+__all__ = ["BACKENDS", "PLAIN", "Backend", "get_backend", "get_mesh", "join_hosts"]
 
 BACKENDS = {"numpy": ("cpu",), "jax": ("cpu", "gpu"), "cupy": ("gpu",)}
 """Each backend's devices."""

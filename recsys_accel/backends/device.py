@@ -5,7 +5,7 @@ All else is a kernel, in ``recsys_accel.kernels``.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -41,8 +41,8 @@ class Backend:
     """The size of the largest temporary of a batch of rows."""
     block_scores = 1 << 22
     """The scores that are held at once."""
-    largest_batch = 1 << 10
-    """Of the steps of stochastic gradient descent."""
+    largest_batch, fewest_batches = 1 << 10, 64
+    """Of the steps in an epoch of stochastic gradient descent."""
     shape_cost = 10_000
     """What one more shape of batch costs, in padded entries."""
 
@@ -62,6 +62,10 @@ class Backend:
         """Return the context in which float64 arrays keep their precision."""
         return nullcontext()
 
+    def compiled(self, function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+        """Give array code ``xp`` as its first argument. JAX also makes one program of it."""
+        return partial(function, self.xp)
+
     # Who does what.
 
     @cached_property
@@ -76,9 +80,9 @@ class Backend:
         """The backend that transposes, weighs and counts a log for this one's kernels."""
         return self
 
-    def holding(self, array: Array) -> "Backend":
-        """Return the backend of an array that is either here or on the host."""
-        return self.host if self.xp is not np and isinstance(array, np.ndarray) else self
+    def owner_of(self, array: Array) -> "Backend":
+        """Return this backend or, for an array that is not here but on the host, plain NumPy."""
+        return PLAIN if self.xp is not np and isinstance(array, np.ndarray) else self
 
     def for_serving(self) -> "Backend":
         """Return the backend that serves what this one has trained."""
@@ -188,3 +192,7 @@ class Backend:
         padded = np.zeros((table.shape[1],) * 2, np.float32)
         padded[: len(basis), : len(basis)] = basis
         return self.product(table, self.to_device(padded))
+
+
+PLAIN = Backend(1)
+"""For array code on the host, which needs no compiler."""

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from recsys_accel.backends import Backend
 from recsys_accel.backends.types import Array
 
 MIXERS = (0x21F0AAAD, 0x735A2D97)
-_LEAST_BATCHES = 64
 
 
-def batch_shape(count: int, largest: int) -> tuple[int, int]:
+def batch_shape(backend: Backend, count: int) -> tuple[int, int]:
     """Return how many batches ``count`` entries make, and their size. An epoch gets many steps."""
-    batch = max(1, min(largest, count // _LEAST_BATCHES))
+    batch = max(1, min(backend.largest_batch, count // backend.fewest_batches))
     return -(-count // batch), batch
 
 

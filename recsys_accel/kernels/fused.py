@@ -9,10 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends import Backend
+from recsys_accel.backends import PLAIN, Backend
 from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.errors import warn_of_kernel
 from recsys_accel.kernels.kernel import Kernel
+
+_ADVICE = "Its slower array version runs. If CUDA fails from here on, set RECSYS_ACCEL_FUSED=0."
 
 Variant = tuple[int, ...]
 """All that decides which machine code a kernel runs, such as a table's width."""
@@ -62,8 +64,8 @@ class Fused(Kernel):
 
     @classmethod
     def _compare(cls, backend: Backend, variant: Variant) -> str | None:
-        expected = cls.trial(Backend(1), variant)
-        verdict = f"The fused kernel for {cls.title} {{}}. Its slower array version runs."
+        expected = cls.trial(PLAIN, variant)
+        verdict = f"The fused kernel for {cls.title} {{}}. {_ADVICE}"
         try:
             results = explaining_exhaustion(cls.trial)(backend, variant)
         except MemoryError:

@@ -4,11 +4,13 @@ Each place in a batch is a *lane*, which takes its step of every batch in turn, 
 the others. So no more steps are in flight than a batch has, which is what the damping allows for.
 """
 
+from copy import copy
 from typing import Any
 
 import triton
 import triton.language as tl
 
+from recsys_accel.backends import Backend
 from recsys_accel.backends.spans import spans
 from recsys_accel.kernels import batches
 from recsys_accel.kernels.fused import tile_shape
@@ -17,12 +19,19 @@ _ROUNDS = 8  # Launches in an epoch. Within one, lanes that the card has no room
 _FIRST_MIXER, _SECOND_MIXER = map(tl.constexpr, batches.MIXERS)
 
 
+def in_wide_batches(backend: Backend) -> Backend:
+    """Return a backend on which a trial's few steps fill the lanes of several programs."""
+    backend = copy(backend)
+    backend.fewest_batches = 2
+    return backend
+
+
 def launch_rounds(
     backend: Any, kernel: Any, shape: tuple[int, int], width: int, *arguments: Any, **constants: int
 ) -> None:
     """Run an epoch of ``(batches, batch)`` steps. A launch also gets its first and last turn."""
     count, batch = shape
-    lanes, columns, warps = tile_shape(width, warps=4, floats_a_thread=8)
+    lanes, columns, warps = tile_shape(width, warps=1, floats_a_thread=16)
     constants |= {"width": width, "tile_lanes": lanes, "tile_columns": columns}
     for turns in spans(count, -(-count // _ROUNDS)):
         backend.launch(

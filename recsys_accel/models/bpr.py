@@ -22,7 +22,7 @@ from recsys_accel.models.factors.model import (
     Footprint,
     NewUsers,
     random_vectors,
-    spread_of,
+    range_of,
     unpadded,
 )
 from recsys_accel.models.storage import FUNCTION, Parameters
@@ -147,7 +147,7 @@ class BPR(FactorModel, Iterative):
                 "item_factors": unpadded(items, width),
             }
             for factors in found.values():
-                self._check_stable(spread_of(backend, factors))
+                self._check_stable(range_of(backend, factors))
             return found
 
         for _, rate, seed in run.steps(rng, self.learning_rate, self.schedule):

@@ -115,7 +115,10 @@ class EASE(Recommender):
         """Return the setting or a multiple, chosen on validation data, of the noise's variance."""
         if not isinstance(self.regularization, str):
             return float(self.regularization)
-        total = matrix.with_values(matrix.data**2).total() if self.weighted else matrix.nnz
+        total: float = matrix.nnz
+        if self.weighted:
+            with matrix.backend.allowing_float64():
+                total = matrix.with_values(matrix.data.astype(np.float64) ** 2).total()
         sizes = (np.count_nonzero(matrix.row_counts()), matrix.shape[1])
         return 2 * sum(math.sqrt(total / size) for size in sizes) ** 2
 
@@ -199,8 +202,8 @@ def _diagonal(square: Array, backend: Backend) -> tuple[Array, Array]:
 
 
 def _strips(size: int, backend: Backend) -> list[slice]:
-    """Cut a square matrix into blocks of rows or columns."""
-    return spans(size, max(256, backend.block_rows(size)))
+    """Cut a square matrix into blocks of rows or columns, each small beside it."""
+    return spans(size, max(256, min(backend.block_rows(size), size // 32)))
 
 
 def _through_users(by_item: SparseMatrix, user_inverse: Array, backend: Backend) -> Array:

@@ -117,6 +117,7 @@ class ExplicitALS(Alternating, RatingModel):
         users = _Side(self, backend, by_user, fit, "user", vectors["user"])
         items = _Side(self, backend, by_user.transposed(), fit, "item", vectors["item"])
         del pairs, by_user  # The solvers have kept what they need.
+        fit.release()
         sides = {"user": users, "item": items}
 
         def parameters() -> Parameters:

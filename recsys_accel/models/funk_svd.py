@@ -13,7 +13,7 @@ from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.iterative import Epoch, Iterative
 from recsys_accel.models.core.training import Run, rates
-from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors, spread_of
+from recsys_accel.models.factors.model import FactorModel, Footprint, random_vectors, range_of
 from recsys_accel.models.ratings import time_terms
 from recsys_accel.models.ratings.biases import SIDES, BiasFit, Penalty, check_penalty
 from recsys_accel.models.ratings.descent import Descent, Penalties
@@ -157,12 +157,14 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
                 carry_over(run.start, vectors, fit, spread)
             penalties = self._penalties(counts)
             descent = Descent(backend, ratings, fit, penalties, vectors, self.learning_rate)
+        fit.release()
+        del in_time
 
         def parameters() -> Parameters:
             found = descent.parameters()
             for side in ("user", "item"):  # The last steps' errors were not seen.
                 self._check_stable(
-                    spread_of(backend, found[f"{side}_factors"]) / 10 / math.sqrt(spread)
+                    range_of(backend, found[f"{side}_factors"]) / 10 / math.sqrt(spread)
                 )
             return found | layout
 

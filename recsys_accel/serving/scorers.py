@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from recsys_accel.backends import Backend
+from recsys_accel.backends import PLAIN, Backend
 from recsys_accel.backends.types import Array, Floats, Integers, Mask
 from recsys_accel.kernels.factor_top_k import FactorTopK
 from recsys_accel.kernels.lists import Lists, TopK
@@ -78,7 +78,7 @@ class ProductScorer(Scorer):
         fold_in: Callable[[Any], Floats],
         explain: Explainer = lambda *_: Reasons(),
     ) -> None:
-        self._explain, self._holder = explain, backend.holding(items)
+        self._explain, self._owner = explain, backend.owner_of(items)
         self._backend, self._users, self._items, self._fold_in = backend, users, items, fold_in
 
     @cached_property
@@ -87,10 +87,10 @@ class ProductScorer(Scorer):
 
     @cached_property
     def _pair_products(self) -> PairProducts:
-        return PairProducts(self._holder)
+        return PairProducts(self._backend.host if self._owner is PLAIN else self._backend)
 
     def known(self, users: Integers) -> Floats | Array:
-        return self._users[self._holder.to_device(users)]
+        return self._users[self._owner.to_device(users)]
 
     def known_pairs(self, users: Integers, items: Integers) -> Floats:
         """Score pairs of training users, which need no order."""
@@ -106,8 +106,8 @@ class ProductScorer(Scorer):
         return self._pair_products(queries, self._vectors, rows, items)
 
     def all_scores(self, queries: Floats, users: int, items: int) -> Floats:
-        holder = self._holder
-        return holder.to_host(holder.inner_products(holder.to_device(queries), self._vectors))
+        owner = self._owner
+        return owner.to_host(owner.inner_products(owner.to_device(queries), self._vectors))
 
     def explain(self, query: Floats, evidence: Any, item: int) -> Reasons:
         return self._explain(evidence, item)

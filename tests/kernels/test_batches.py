@@ -4,11 +4,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recsys_accel.backends import Backend
 from recsys_accel.kernels.batches import batch_entries, batch_shape, random_bits
 
 
 def dealt(count, largest):
-    batches, batch = batch_shape(count, largest)
+    backend = Backend()
+    backend.largest_batch = largest
+    batches, batch = batch_shape(backend, count)
     shifts = np.random.default_rng(0).integers(batches, size=batch)
     return batch_entries(np, np.arange(batches)[:, None], batches, shifts)
 

@@ -127,3 +127,13 @@ def test_skewed_rows_need_few_shapes_and_little_padding():
     chosen = np.array(bucket_lengths(lengths, 700_000))
     assert len(chosen) <= 10
     assert chosen[np.searchsorted(chosen, lengths)].sum() < 1.7 * lengths.sum()
+
+
+@only("numpy", "jax", "cupy")
+def test_one_row_that_overflows_spoils_no_other(engine):
+    problems = reference.problems_of(np.array([2, 3, 1]), 9, None)
+    fixed, spectrum = vectors(9, 4), np.ones(4, np.float32)
+    right, _ = reference.solve_rows(problems, fixed, spectrum, np.zeros((3, 4)))
+    problems.targets[0] = np.inf
+    found = RequestSolver(engine)(problems, engine.table(fixed), spectrum)
+    assert_allclose(found[1:], right[1:], atol=1e-5)

@@ -1,5 +1,6 @@
 """What a fit sends to the device and brings back, and that preparing there changes no result."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import recsys_accel as ra
+from recsys_accel.backends import get_backend
 from recsys_accel.backends.cupy.backend import CupyBackend
 
 LOG = ra.datasets.generate(301, 203, 20_000)
@@ -79,6 +81,30 @@ def test_validation_on_cupy_leaves_the_tables_on_the_device(moved, make):
     ]
     assert len([shape for shape in moved["up"] if shape in ((301, 21), (301, 22), (301, 23))]) == 1
     assert type(model.user_factors_) is np.ndarray
+
+
+def test_validation_on_cupy_moves_to_the_host_where_the_card_is_full(moved, monkeypatch):
+    model = ra.ImplicitALS(21, 3, backend="cupy")
+    roomy = model.fit(TRAIN, TEST).history_["validation"]
+    monkeypatch.setattr(CupyBackend, "require_memory", lambda *_: None)
+    monkeypatch.setattr(CupyBackend, "free_bytes", lambda _: 100_000)
+    moved["down"].clear()
+    assert_allclose(model.fit(TRAIN, TEST).history_["validation"], roomy, atol=1e-3)
+    assert moved["down"].count((301, 21)) == 3
+
+
+@pytest.mark.parametrize("model", [ra.ExplicitALS(4, 2), ra.FunkSVD(4, 2, temporal=True)], ids=repr)
+def test_the_float64_ratings_leave_cupy_before_the_epochs(any_cupy, monkeypatch, model):
+    kind, found = get_backend("cupy").xp.ndarray, []
+
+    def look(*_, **__):
+        gc.collect()
+        arrays = [one for one in gc.get_objects() if type(one) is kind and one.size >= PAIRS]
+        found.append([one.shape for one in arrays if one.dtype == np.float64])
+
+    monkeypatch.setattr("recsys_accel.models.core.progress.EpochLog.add", look)
+    replace(model, backend="cupy").fit(TRAIN)
+    assert found == [[], []]
 
 
 @pytest.mark.parametrize(

@@ -163,13 +163,16 @@ def test_without_triton_the_array_versions_run_in_silence(any_cupy, monkeypatch)
     assert type(Selection(get_backend("cupy"))) is Selection
 
 
-def test_a_launch_refuses_what_a_kernel_would_misread(fused):
+def test_a_launch_refuses_what_a_kernel_would_misread(fused, monkeypatch):
     array = get_backend("cupy").zeros((8, 8), np.float32)
     for argument in (array.T, array.reshape(-1)[1:], np.zeros(8, np.float32)):
         with pytest.raises(ValueError, match="contiguous, aligned"):
             fused(None, 1, (argument,), warps=1)
     with pytest.raises(OverflowError):
         fused(None, 1, 2**31, warps=1)
+    monkeypatch.setattr(get_backend("cupy").xp.cuda.runtime, "getDevice", lambda: 99)
+    with pytest.raises(ra.BackendError, match="another GPU"):
+        fused(None, 1, array, warps=1)
 
 
 @pytest.mark.parametrize("index", [-1, 20])

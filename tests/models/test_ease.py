@@ -109,3 +109,9 @@ def test_the_fit_holds_one_matrix():
 def test_impossible_settings(name, value):
     with pytest.raises(ra.SettingError, match=f"^{name} must"):
         ra.EASE(**{name: value}).fit(MATRIX)
+
+
+def test_the_automatic_penalty_survives_values_whose_squares_float32_cannot_hold():
+    matrix = ra.datasets.generate(40, 20, 300).to_sparse()
+    usual, tiny = (ra.EASE(weighted=True).fit(matrix * unit) for unit in (1, 1e-25))
+    assert tiny.regularization_ == pytest.approx(1e-50 * usual.regularization_, rel=1e-6, abs=0)

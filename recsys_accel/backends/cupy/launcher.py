@@ -10,7 +10,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+from recsys_accel.errors import BackendError
+
 WARP = 32
+_REGISTERS = 1 << 16  # Of one program.
 _ALIGNMENT = 16  # Without this promise for each array, every load would be of one number.
 _TYPES = {"f4": "fp32", "f8": "fp64", "i4": "i32", "i8": "i64", "u4": "u32"}
 _SCRATCH = (np.uint64(0),) * 2  # Triton appends two pointers, which none of our kernels uses.
@@ -51,6 +54,9 @@ class Launcher:
     ) -> None:
         """Start ``programs`` copies of a kernel on CuPy's current stream."""
         packed = [typed(one) for one in leaves(arguments)]
+        card = self._cupy.cuda.runtime.getDevice()
+        if any(one.data.device_id != card for one in packed if not isinstance(one, np.generic)):
+            raise BackendError("This model is on another GPU than CuPy's current one.")
         if programs:  # CuPy would make one of none.
             self.start(Launch(kernel, int(programs), arguments, packed, warps, constants))
 
@@ -70,7 +76,12 @@ class Launcher:
         types = zip(kernel.arg_names, (*signature, *["constexpr"] * len(constants)), strict=True)
         aligned = {path: [["tt.divisibility", _ALIGNMENT]] for path in _pointers(signature)}
         source = ASTSource(kernel, dict(types), constants, aligned)
-        options = {"num_warps": warps, "enable_fp_fusion": True}  # Its default varies by release.
+        options = {
+            "num_warps": warps,
+            "enable_fp_fusion": True,  # Its default varies by release.
+            # Without a limit, ptxas spills a few registers to fit one more program.
+            "maxnreg": min(255, _REGISTERS // (WARP * warps)),
+        }
         return triton.compile(source, self._target, options)
 
     def _load(self, compiled: Any) -> tuple[Any, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -50,6 +50,11 @@ def in_place(update: Callable[[Array, Array], Array], array: Array, by: Array) -
     return update(array, by)
 
 
+@cache
+def _program(function: Callable[..., Any], static: tuple[str, ...]) -> Callable[..., Any]:
+    return partial(jax.jit(function, static_argnames=("xp", *static)), jnp)
+
+
 class JaxBackend(Backend):
     """JAX arrays on one device."""
 
@@ -80,6 +85,9 @@ class JaxBackend(Backend):
 
     def allowing_float64(self) -> AbstractContextManager[Any]:
         return jax.enable_x64(True)  # type: ignore[no-any-return]
+
+    def compiled(self, function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+        return _program(function, static)
 
     @property
     def preparing(self) -> Backend:

@@ -24,7 +24,7 @@ class FactorTopK(Kernel):
 
         def score(some: slice, rows: int) -> Array:
             padding = [(0, rows - (some.stop - some.start)), (0, items.shape[1] - users.shape[1])]
-            block = backend.holding(users).xp.pad(users[some], padding)
+            block = backend.owner_of(users).xp.pad(users[some], padding)
             return backend.inner_products(backend.to_device(block), items)
 
         return Selection(backend).in_blocks(score, len(items), k, excluded, allowed)

@@ -80,9 +80,9 @@ class FusedFactorTopK(Fused, FactorTopK):
     def trial(cls, backend: Backend, variant: Variant) -> Sequence[NDArray[Any]]:
         # Nearly equal vectors, whose order ten bits cannot tell. Their products are exact.
         rng = np.random.default_rng(0)
-        users = rng.integers(1, 4, (3, 20)).astype(np.float32)
-        items = (1 + rng.integers(32, size=(2 * _TILE + 70, 20)) / 2**15).astype(np.float32)
-        return FactorTopK(backend, items)(users, 9, *trial_rules(len(users), len(items)))
+        users = rng.integers(1, 3, (_TILE + 9, 70)).astype(np.float32)
+        items = (1 + rng.integers(32, size=(_TILE + 70, 70)) / 2**15).astype(np.float32)
+        return FactorTopK(backend, items)(users, 2, *trial_rules(len(users), len(items), 17))
 
 
 @triton.jit

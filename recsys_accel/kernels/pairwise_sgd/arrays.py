@@ -65,7 +65,7 @@ class PairwiseSGD(Kernel):
     """A ``PairProblem``, laid out on the device for many epochs."""
 
     def __init__(self, backend: Backend, problem: PairProblem, /) -> None:
-        batches, batch = batch_shape(problem.preferences.nnz, backend.largest_batch)
+        batches, batch = batch_shape(backend, problem.preferences.nnz)
         bisections = int(np.diff(problem.seen.indptr).max()).bit_length()
         self.backend, self._arrays = backend, _lay_out(backend, problem, batch)
         self._plan = PairPlan(

@@ -16,6 +16,7 @@ from recsys_accel.kernels.pairwise_sgd.arrays import Deal, PairwiseSGD
 from recsys_accel.kernels.pairwise_sgd.problem import PairProblem
 from recsys_accel.kernels.triton_steps import (
     descend,
+    in_wide_batches,
     launch_rounds,
     load_shared,
     places_of,
@@ -69,9 +70,9 @@ class FusedPairwiseSGD(Fused, PairwiseSGD):
     @classmethod
     def trial(cls, backend: Backend, variant: Variant) -> Sequence[NDArray[Any]]:
         # Each user has three negatives of their own, so the order of steps cannot change a choice.
-        rng, factors, count = np.random.default_rng(0), variant[0] - 1, 40
-        liked = np.pad(np.eye(4)[np.arange(count) % 4], [(0, 0), (0, 3 * count)])
-        unseen = np.pad(np.eye(count).repeat(3, axis=1), [(0, 0), (4, 0)])
+        rng, factors, count = np.random.default_rng(0), variant[0] - 1, 160
+        liked = np.pad(np.eye(10)[np.arange(count) % 10], [(0, 0), (0, 3 * count)])
+        unseen = np.pad(np.eye(count).repeat(3, axis=1), [(0, 0), (10, 0)])
         problem = PairProblem(
             sparse.csr_array(liked),
             sparse.csr_array(1 - unseen),
@@ -86,11 +87,11 @@ class FusedPairwiseSGD(Fused, PairwiseSGD):
             rng.normal(0, factors**-0.5, (rows, factors)).astype("f4") for rows in liked.shape
         ]
         users, items = map(backend.table, starts)
-        *tables, figures = PairwiseSGD(backend, problem)(users, items, 3e-4, 1)
+        *tables, figures = PairwiseSGD(in_wide_batches(backend), problem)(users, items, 3e-4, 1)
         steps = [
             backend.to_host(new)[:, :factors] - old for new, old in zip(tables, starts, strict=True)
         ]
-        return [steps[0], steps[1][:4], steps[1][4:], np.array(figures[:2])]
+        return [steps[0], steps[1][:10], steps[1][10:], np.array(figures[:2])]
 
 
 @triton.jit

@@ -66,7 +66,7 @@ class RatingSGD(Kernel):
 def _dealt(backend: Backend, problem: RatingProblem) -> RatingBatches:
     """Deal the ratings to batches, on the device, which is far faster than the host can."""
     xp, targets, count = backend.xp, problem.targets, problem.targets.nnz
-    batches, batch = batch_shape(count, backend.largest_batch)
+    batches, batch = batch_shape(backend, count)
     shifts = backend.to_device(np.random.default_rng(0).integers(batches, size=batch, dtype="i4"))
     order = batch_entries(xp, xp.arange(batches, dtype=np.int32)[:, None], batches, shifts)
     present, order = (order < count).astype(np.float32), order % count

@@ -15,7 +15,13 @@ from recsys_accel.kernels.fused import Fused, Variant
 from recsys_accel.kernels.rating_sgd.arrays import RatingSGD
 from recsys_accel.kernels.rating_sgd.problem import Pulls, RatingProblem, RatingState
 from recsys_accel.kernels.sparse_matrix import SparseMatrix
-from recsys_accel.kernels.triton_steps import descend, launch_rounds, load_shared, places_of
+from recsys_accel.kernels.triton_steps import (
+    descend,
+    in_wide_batches,
+    launch_rounds,
+    load_shared,
+    places_of,
+)
 
 
 class FusedRatingSGD(Fused, RatingSGD):
@@ -58,7 +64,7 @@ class FusedRatingSGD(Fused, RatingSGD):
     @classmethod
     def trial(cls, backend: Backend, variant: Variant) -> Sequence[NDArray[Any]]:
         rng, factors, terms = np.random.default_rng(0), variant[0] - 1, variant[1]
-        (users, items), biases = (20, 12), 40
+        (users, items), biases = (30, 22), 90
 
         def draw(*shape: int) -> NDArray[np.float32]:
             return rng.uniform(0.1, 0.5, shape).astype(np.float32)
@@ -81,7 +87,7 @@ class FusedRatingSGD(Fused, RatingSGD):
             [*map(backend.table, tables[:2]), backend.to_device(starts[2].copy())]
         )
         pulls = Pulls(*map(backend.table, tables[2:]))
-        state, errors = RatingSGD(backend, problem, factors)(state, pulls, 3e-4, 1)
+        state, errors = RatingSGD(in_wide_batches(backend), problem, factors)(state, pulls, 3e-4, 1)
         ends = (backend.to_host(one) for one in state)
         steps = [new[..., : old.shape[-1]] - old for new, old in zip(ends, starts, strict=True)]
         return [*steps, np.array([errors])]

@@ -1,19 +1,18 @@
 """Rows of every length, grouped into a few padded shapes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.types import Integers
+from recsys_accel.backends.types import Array, Integers
 from recsys_accel.kernels.row_solves.problem import RowProblems
 from recsys_accel.kernels.row_solves.solvers import PaddedRows
 
 # Four lengths to each doubling, so that padding wastes a tenth or so before any are merged.
 _LENGTHS = np.unique(np.ceil(2 ** np.arange(0, 30, 0.25)).astype(np.int64) * 4)
-_NONE = np.zeros(1, np.int32)
 
 
 def bucket_lengths(lengths: Integers, shape_cost: int) -> list[int]:
@@ -44,22 +43,23 @@ def buckets(lengths: Integers, padded_lengths: list[int]) -> Iterator[tuple[Inte
 
 def padded(backend: Backend, problems: RowProblems, rows: Integers, length: int) -> PaddedRows:
     """Gather rows of any shape, where their entries are. Those past the last row are empty."""
-    backend, indptr = backend.holding(problems.indices), problems.indptr
+    backend, indptr = backend.owner_of(problems.indices), problems.indptr
     starts, stops = (
         backend.to_device(indptr.take(rows + end, mode="clip")[..., None]) for end in (0, 1)
     )
-    positions = starts + backend.xp.arange(length, dtype=starts.dtype)
-    present = positions < stops
-    positions = positions * present
+    columns = (problems.indices, problems.weights, problems.targets)
     if not len(problems.indices):  # Other members of a team hold all the entries.
-        problems = replace(problems, indices=_NONE, weights=_NONE, targets=_NONE)
-    indices, weights, targets = (
-        one[positions].astype(kind, copy=False) * present
-        for one, kind in (
-            (problems.indices, np.int32),
-            (problems.weights, np.float32),
-            (problems.targets, np.float32),
-        )
-    )
+        columns = (np.zeros(1), np.zeros(1), np.zeros(1))
+    indices, weights, targets = backend.compiled(_gather, "length")(starts, stops, columns, length)
     ridge = np.append(problems.ridge, np.float32(1)).take(rows, mode="clip")
     return PaddedRows(rows, indices, weights, targets, ridge)
+
+
+def _gather(xp: Any, starts: Array, stops: Array, columns: tuple[Array, ...], length: int) -> Any:
+    positions = starts + xp.arange(length, dtype=starts.dtype)
+    present = positions < stops
+    positions = xp.where(present, positions, 0)
+    return [
+        xp.where(present, column[positions].astype(kind, copy=False), kind(0))
+        for column, kind in zip(columns, (np.int32, np.float32, np.float32), strict=True)
+    ]

@@ -164,7 +164,8 @@ def search(ranking: tl.tuple, user: tl.tensor, scores_of: tl.constexpr, source: 
         tl.store(ranking.scores + unfilled + lanes, -float("inf"), unfilled + lanes < end)
 
 
-def trial_rules(users: int, items: int) -> tuple[Lists, Mask]:
-    """Return half of the items as each user's excluded ones, and a mask that allows most."""
-    seen = sparse.csr_array(np.random.default_rng(0).random((users, items)) < 0.5)
-    return Lists.of(seen).take(slice(users)), np.arange(items) % 5 > 0
+def trial_rules(users: int, items: int, every: int = 1) -> tuple[Lists, Mask]:
+    """Exclude half of the items for one user in ``every``, and all for the rest. Allow most."""
+    seen = np.random.default_rng(0).random((users, items)) < 0.5
+    seen[np.arange(users) % every > 0] = True
+    return Lists.of(sparse.csr_array(seen)).take(slice(users)), np.arange(items) % 5 > 0

@@ -50,17 +50,16 @@ class SparseMatrix(Kernel):
 
     def rows(self) -> Array:
         """Return each entry's row."""
-        xp, stops = self.backend.xp, self.backend.to_device(self.indptr[1:])
-        entries = xp.arange(self.nnz, dtype=stops.dtype)
-        return xp.searchsorted(stops, entries, side="right").astype(np.int32)
+        stops = self.backend.to_device(self.indptr[1:])
+        return self.backend.compiled(_rows, "count")(stops, self.nnz)
 
     def by_row(self, numbers: NDArray[Any]) -> Array:
         """Give each entry the number of its row."""
-        return self.backend.to_device(numbers)[self.rows()]
+        return self._take(self.backend.to_device(numbers), self.rows())
 
     def by_column(self, numbers: NDArray[Any]) -> Array:
         """Give each entry the number of its column."""
-        return self.backend.to_device(numbers)[self.indices]
+        return self._take(self.backend.to_device(numbers), self.indices)
 
     def row_counts(self) -> NDArray[np.int64]:
         """Count each row's entries."""
@@ -93,6 +92,18 @@ class SparseMatrix(Kernel):
         """Return the transpose. Entries keep their order within each row."""
         order = self.column_order()
         indptr = np.append(0, self.column_counts().cumsum()).astype(self.indptr.dtype)
-        return SparseMatrix(
-            self.backend, indptr, self.rows()[order], self.data[order], self.shape[0]
-        )
+        rows, values = (self._take(one, order) for one in (self.rows(), self.data))
+        return SparseMatrix(self.backend, indptr, rows, values, self.shape[0])
+
+    def _take(self, array: Array, places: Array) -> Array:
+        return self.backend.compiled(_take)(array, places)
+
+
+def _rows(xp: Any, stops: Array, count: int) -> Array:
+    entries = xp.arange(count, dtype=stops.dtype)
+    return xp.searchsorted(stops, entries, side="right").astype(np.int32)
+
+
+def _take(xp: Any, array: Array, places: Array) -> Array:
+    """Index. Outside a program, JAX would compile five for it."""
+    return array[places]

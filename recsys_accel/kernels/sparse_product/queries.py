@@ -17,7 +17,8 @@ def padded_block(backend: Backend, block: sparse.csr_array, rows: int) -> Sparse
     indptr = np.pad(block.indptr, (0, rows - block.shape[0]), "edge")
     indices = block.indices.astype(np.int32, copy=False)
     return SparseProduct(
-        backend, SparseMatrix(backend.host, indptr, indices, block.data, block.shape[1])
+        backend,
+        SparseMatrix(backend.owner_of(indices), indptr, indices, block.data, block.shape[1]),
     )
 
 

@@ -30,9 +30,21 @@ class Epoch(NamedTuple):
     state: Callable[[], Parameters] = dict
     """Does so with all that the next epoch needs, for ``Run.state``."""
 
-    def snapshot(self) -> Parameters:
-        """Return parameters that later epochs leave alone."""
-        return {name: array.copy() for name, array in self.parameters().items()}
+    def snapshot(self, backend: Backend) -> Parameters:
+        """Return parameters on the host, which later epochs leave alone."""
+        return {
+            name: np.array(backend.to_host(one), order="C")
+            for name, one in self.parameters().items()
+        }
+
+    def snapshot_to_validate(self, backend: Backend) -> Parameters:
+        """Leave them on a device that prepares its own data, if it has room."""
+        if backend.preparing.xp is not np:
+            parameters = self.parameters()
+            # For these, for the best so far, and for a scorer's own layout of them.
+            if 3 * sum(one.nbytes for one in parameters.values()) < backend.free_bytes():
+                return {name: one.copy() for name, one in parameters.items()}
+        return self.snapshot(backend)
 
 
 def _on_host(backend: Backend, parameters: Parameters) -> Parameters:
@@ -94,15 +106,14 @@ class Iterative(Recommender):
             for number, epoch in enumerate(self._epochs(histories, backend, run), run.done + 1):
                 log.add(**epoch.figures)
                 if validation is not None:
-                    parameters = epoch.snapshot()
-                    if backend.preparing is not backend:
-                        parameters = _on_host(backend, parameters)
+                    parameters = epoch.snapshot_to_validate(backend)
                     log.amend(validation=validation.score(parameters))
                     waited = validation.epochs_since_best(log.history["validation"])
                     if not waited:
                         best = parameters | {"best_epoch": np.array([number])}
                     elif waited == validation.patience:
                         break
+                    del parameters
                 if checkpoint is not None and checkpoint.is_due and number < run.epochs:
                     state = _on_host(backend, epoch.state())
                     checkpoint.write(Stage(log.history, state, _on_host(backend, best)))
@@ -146,4 +157,4 @@ class Iterative(Recommender):
                 log.add(**(epoch := next(run)).figures)
         history = {name: list(column) for name, column in log.history.items()}
         shorter = replace(self).set_params(epochs=count)
-        return shorter._finish(prepared, _on_host(backend, epoch.snapshot()), history, backend)
+        return shorter._finish(prepared, epoch.snapshot(backend), history, backend)

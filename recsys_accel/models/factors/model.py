@@ -91,7 +91,7 @@ def unpadded(table: Array, factors: int) -> Array:
     return table if table.shape[1] == factors else table[:, :factors]
 
 
-def spread_of(backend: Backend, factors: Array) -> float:
+def range_of(backend: Backend, factors: Array) -> float:
     """Return the distance between the least and the greatest entry."""
     return float(backend.to_host(factors.max())) - float(backend.to_host(factors.min()))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.backends import Backend, get_backend
+from recsys_accel.backends import PLAIN, Backend, get_backend
 from recsys_accel.backends.types import Array
 from recsys_accel.checks import check_number
 from recsys_accel.kernels.sparse_matrix import SparseMatrix
@@ -40,7 +40,7 @@ class Term:
     coefficients: Array | None = None
     most_penalty: float = _MOST_PENALTY
     """The limit of ``"auto"``."""
-    backend: Backend = Backend(1)  # noqa: RUF009 - Nothing in it changes.
+    backend: Backend = PLAIN
     """Where the ratings' arrays are. Those with a number for each bias are on the host."""
 
     def on(self, backend: Backend) -> "Term":
@@ -67,7 +67,7 @@ class Term:
 
 
 class OwnTerm:
-    """The users' or the items' own biases, for which the matrix is the index."""
+    """The users' or the items' own biases, as a ``Term`` without coefficients or an index."""
 
     most_penalty = _MOST_PENALTY
 
@@ -108,7 +108,7 @@ class BiasFit:
         self._ratings, self._total, scale = ratings, ratings.team.total, ratings.scale
         self.matrix = matrix = SparseMatrix.pattern(backend or get_backend("numpy"), ratings.matrix)
         backend = matrix.backend
-        self.sides = {side: OwnTerm(matrix, side) for side in ("user", "item")}
+        self.sides = {side: OwnTerm(matrix, side) for side in SIDES}
         self.others = {name: term.on(backend) for name, term in (others or {}).items()}
         known: dict[str, Term | OwnTerm] = {**self.sides, **self.others}
         self.terms = terms = {name: known[name] for name in penalties}
@@ -151,6 +151,10 @@ class BiasFit:
             return self.sides[onto].sums(self.weights, opposite=self.biases[source])
         return self.terms[onto].sums(self.weights * self.terms[source].effect(self.biases[source]))
 
+    def release(self) -> None:
+        """Free all that has a number for each rating. There can be no more sweeps."""
+        del self.matrix, self.targets, self.weights, self.sides, self.others, self.terms
+
     def loss(self) -> float:
         """Return the objective."""
         penalty = sum(
@@ -162,7 +166,7 @@ class BiasFit:
         """Return the mean and the biases, in the ratings' own units."""
         scale = self._ratings.scale
         found = {f"{name}_biases": biases * scale.spread for name, biases in self.biases.items()}
-        if "user" in self.terms:
+        if "user" in self.biases:
             found["user_bias_penalty"] = np.array([float(self.penalties["user"])])
         return {"mean": np.array([scale.mean]), **found}
 

@@ -49,7 +49,10 @@ class Descent:
         self._factors = vectors["user"].shape[1]
         self._sizes = {"user": ratings.matrix.shape[0], "item": ratings.matrix.shape[1]}
         self._sizes |= {name: term.size for name, term in start.terms.items()}
-        problem, counts = self._pose(penalties, rate), [one.counts for one in start.sides.values()]
+        problem, counts = (
+            self._pose(penalties, rate),
+            [start.sides[side].counts for side in ("user", "item")],
+        )
         self._descend = RatingSGD(backend, problem, self._factors)
         users, items = backend.table(vectors["user"]), backend.table(vectors["item"])
         self._state = RatingState(users, items, backend.to_device(self._joined(start.biases)))
@@ -96,7 +99,9 @@ class Descent:
         joined = self._backend.to_host(tables.biases).astype(np.float64)
         parts = np.split(joined, np.cumsum(list(self._sizes.values()))[:-1])
         start.biases = {
-            name: part for name, part in zip(self._sizes, parts, strict=True) if name in start.terms
+            name: part
+            for name, part in zip(self._sizes, parts, strict=True)
+            if name in start.biases
         }
         named = {"user": tables.users, "item": tables.items}
         named |= {} if self._signals is None else {"implicit": self._signals.items}

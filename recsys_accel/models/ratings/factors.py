@@ -75,9 +75,9 @@ class CenteredScorer(ProductScorer):
 
 def _with_columns(backend: Backend, vectors: Floats | Array, *columns: Doubles) -> Floats | Array:
     """Append columns from the host to vectors, wherever those are."""
-    holder = backend.holding(vectors)
-    extra = holder.to_device(np.column_stack(columns).astype(np.float32))
-    return holder.xp.concatenate([vectors, extra], axis=1, dtype=np.float32)
+    owner = backend.owner_of(vectors)
+    extra = owner.to_device(np.column_stack(columns).astype(np.float32))
+    return owner.xp.concatenate([vectors, extra], axis=1, dtype=np.float32)
 
 
 def _no_factors(rows: int) -> Floats:

@@ -27,20 +27,18 @@ def _share(counts: Integers) -> Floats:
 class Signals:
     """The items' signals, and ``sums``, their part of each user's vector, on the device."""
 
-    def __init__(
-        self, backend: Backend, ratings: BiasFit, first: Floats, penalties: Doubles
-    ) -> None:
-        self._backend, users, items = backend, ratings.sides["user"], ratings.sides["item"]
-        matrix = ratings.matrix.with_values(ratings.matrix.by_row(_share(users.counts)))
+    def __init__(self, backend: Backend, fit: BiasFit, first: Floats, penalties: Doubles) -> None:
+        self._backend, users, items = backend, fit.sides["user"], fit.sides["item"]
+        matrix = fit.matrix.with_values(fit.matrix.by_row(_share(users.counts)))
         self._forward = SparseProduct(backend, matrix)
         self._back = SparseProduct(backend, matrix.transposed())
         self.items = backend.table(first)
         self.sums = self._forward(self.items)
-        item_shares = np.sqrt(items.sums(ratings.weights) / matrix.nnz)
+        item_shares = np.sqrt(items.sums(fit.weights) / matrix.nnz)
         self._item_shares = backend.to_device(item_shares.astype(np.float32))
         self._user_masses, self._item_counts, self._penalties = (
             backend.to_device(one[:, None].astype(np.float32))
-            for one in (users.sums(ratings.weights), items.counts, penalties)
+            for one in (users.sums(fit.weights), items.counts, penalties)
         )
 
     def follow(self, descent: Array, items: Array, rate: float) -> Array:
