@@ -88,7 +88,9 @@ def _jobs(meter: Meter) -> Iterator[Job]:
         return meter.read()
 
     def fit(model: ra.Recommender, data: Callable[[], Any]) -> Counts:
-        return whole(partial(model.fit, data()))
+        """Take the quickest of three, since the first also imports."""
+        runs = [whole(partial(model.fit, data())) for _ in range(3)]
+        return min(runs, key=lambda counts: counts["host_seconds"])
 
     def epoch(model: Any, data: Callable[[], Any], sampled: int = 0, **options: Any) -> Counts:
         """Count from the end of the first epoch's steps to the end of the second's."""

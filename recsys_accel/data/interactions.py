@@ -11,7 +11,7 @@ from scipy import sparse
 from recsys_accel.checks import check_integer, check_number
 from recsys_accel.data.columns import Column
 from recsys_accel.data.ids import ABSENT, IdIndex
-from recsys_accel.data.pairs import are_rising, sort_pairs, summed
+from recsys_accel.data.pairs import are_rising, row_starts, sort_pairs, summed
 from recsys_accel.errors import DataError
 
 if TYPE_CHECKING:
@@ -198,9 +198,7 @@ class Interactions:
         if not are_rising(users, codes):
             return summed(amounts, users, codes, shape)
         amounts = self.column("values") if amounts is None else amounts
-        starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=np.int32))
-        offsets = np.int32 if len(codes) < 2**31 else np.int64
-        return sparse.csr_array((amounts, codes, starts.astype(offsets)), shape)
+        return sparse.csr_array((amounts, codes, row_starts(users, shape[0])), shape)
 
     def pairs(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         """Number the distinct pairs in the matrix's order. Return their users, and each event's."""

@@ -26,6 +26,13 @@ def are_rising(users: Codes, items: Codes) -> bool:
     )
 
 
+def row_starts(users: Codes, count: int) -> NDArray[Any]:
+    """Return the ``indptr`` of events whose users ascend. Bisecting all would miss the cache."""
+    firsts = np.append(0, np.flatnonzero(users[1:] != users[:-1]) + 1)[: len(users)]
+    starts = np.append(firsts, len(users))[np.searchsorted(users[firsts], np.arange(count + 1))]
+    return starts.astype(np.int32 if len(users) < 2**31 else np.int64)
+
+
 def sort_pairs(
     users: Codes, items: Codes, shape: tuple[int, int]
 ) -> tuple[sparse.csr_array, NDArray[np.bool_]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,10 +100,14 @@ class ExplicitALS(Alternating, RatingModel):
         terms, factors, spread = SIDES if self.biases else (), self.factors, ratings.scale.spread
         with backend.preparing.allowing_float64():
             fit = BiasFit(ratings, dict.fromkeys(terms, self.bias_regularization), backend)
-            pairs = [one.astype(np.float32) for one in (fit.weights, fit.weights * fit.targets)]
-            by_user = fit.matrix.with_values(fit.matrix.backend.xp.stack(pairs, axis=1))
+            fit.add_up(SIDES)
+            by_user = _Entries(
+                fit.matrix.with_values(fit.weights.astype(np.float32)),
+                (fit.weights * fit.targets).astype(np.float32),
+            )
             constant = fit.squared_errors
             fit.sweep()
+        fit.release()
         rng, shape = np.random.default_rng(self.seed), ratings.matrix.shape
         vectors = {
             "user": random_vectors(rng, shape[0], factors, 0.5 if run.start is None else 0.01),
@@ -116,8 +120,7 @@ class ExplicitALS(Alternating, RatingModel):
             fit.biases = {name: run.state[f"{name}_biases"] for name in terms}
         users = _Side(self, backend, by_user, fit, "user", vectors["user"])
         items = _Side(self, backend, by_user.transposed(), fit, "item", vectors["item"])
-        del pairs, by_user  # The solvers have kept what they need.
-        fit.release()
+        del by_user  # The solvers have kept what they need.
         sides = {"user": users, "item": items}
 
         def parameters() -> Parameters:
@@ -146,6 +149,19 @@ class ExplicitALS(Alternating, RatingModel):
         return RidgeUsers(backend, parameters, ratings, self._ridge).scorer()
 
 
+class _Entries(NamedTuple):
+    """Each rating's weight, and that times its target."""
+
+    weights: SparseMatrix
+    targets: Array
+
+    def transposed(self) -> "_Entries":
+        """Transpose both in one pass."""
+        both = self.weights.backend.xp.stack([self.weights.data, self.targets], axis=1)
+        turned = self.weights.with_values(both).transposed()
+        return _Entries(turned.with_values(turned.data[:, 0].copy()), turned.data[:, 1].copy())
+
+
 class _Side:
     """The users or the items. With biases, a last column of the table takes turns as two things.
 
@@ -157,23 +173,20 @@ class _Side:
         self,
         model: ExplicitALS,
         backend: Backend,
-        entries: SparseMatrix,
+        entries: _Entries,
         start: BiasFit,
         name: str,
         vectors: Any,
     ) -> None:
-        """Each of ``entries`` has a rating's weight, and that times its target."""
         self._model, self._backend, self._factors = model, backend, model.factors
-        weights, targets = (entries.data[:, column].copy() for column in (0, 1))
-        counts, biased = backend.team.total(entries.row_counts()), bool(model.biases)
+        weights, targets = entries
+        counts, biased = backend.team.total(weights.row_counts()), bool(model.biases)
         self._ridge = model._ridge(counts).astype(np.float32)
         self._bias_penalty = start.penalties.get(name, 0)
         self._spectrum = penalty_spectrum(model.factors, self._bias_penalty if biased else None)
-        self._masses, self._sums = (
-            backend.team.total(entries.with_values(one).row_sums()) for one in (weights, targets)
-        )
+        self._masses, self._sums = start.masses[name], start.sums[name]
         problems = RowProblems(
-            entries.indptr, entries.indices, weights, targets, self._ridge, model._steps()
+            weights.indptr, weights.indices, weights.data, targets, self._ridge, model._steps()
         )
         self._solve = RowSolver(backend, problems, len(self._spectrum))
         self.table = backend.table(np.pad(vectors, [(0, 0), (0, int(biased))]))

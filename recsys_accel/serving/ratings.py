@@ -11,6 +11,7 @@ from scipy import sparse
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.backends.types import Integers, Mask
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.pairs import row_starts
 from recsys_accel.errors import DataError
 from recsys_accel.kernels.lists import Lists
 from recsys_accel.matrices import with_values
@@ -59,14 +60,11 @@ class Ratings:
         values = np.zeros(0) if log.values is None else log.values[latest].astype(np.float64)
         weights = None if log.weights is None else log.weights[latest].astype(np.float64)
         times = None if log.times is None else log.times[latest]
-        starts = np.searchsorted(
-            log.user_codes[latest], np.arange(len(log.users) + 1, dtype=np.int32)
-        )
-        starts = starts.astype(np.int32 if len(values) < 2**31 else np.int64)
+        starts = row_starts(log.user_codes[latest], len(log.users))
         matrix = sparse.csr_array(
             (values, log.item_codes[latest], starts), (len(log.users), len(log.items))
         )
-        if (np.abs(values) > _LARGEST).any():
+        if ((values > _LARGEST) | (values < -_LARGEST)).any():
             raise DataError(f"Ratings must lie within ±{_LARGEST:g}. Scale them down.")
         rated = ~np.isnan(values)
         if weights is not None:

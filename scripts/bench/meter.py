@@ -8,7 +8,7 @@ come out mean nothing.
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
@@ -58,6 +58,7 @@ class Meter(Interpreter):
             mock.patch("recsys_accel.backends.cupy._launcher", return_value=self),
             mock.patch("recsys_accel.kernels.fused.Fused.fault", return_value=None),
             mock.patch.object(cupy_stand_in, "perform", self._perform),
+            mock.patch.object(cupy_stand_in.DeviceArray, "__del__", self._freeing(), create=True),
         ):
             yield
 
@@ -104,6 +105,15 @@ class Meter(Interpreter):
             elif name != "empty":
                 self.counts["bytes"] += size + sum(one.nbytes for one in inputs)
             return result
+
+    def _freeing(self) -> Callable[[Any], None]:
+        """Keep the time that the system takes to get an array's memory back off the host's bill."""
+
+        def free(array: Any) -> None:
+            with self._on_the_device():
+                del array.numbers
+
+        return free
 
     @contextmanager
     def _on_the_device(self) -> Iterator[None]:

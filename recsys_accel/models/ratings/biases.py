@@ -1,6 +1,6 @@
 """Ridge regression on biases: numbers that each belong to a user, an item, a day or the like."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -121,19 +121,26 @@ class BiasFit:
             weighted = self.weights * self.targets
         self.squared_errors = float(self._total(float(backend.to_host(weighted @ self.targets))))
         """The objective without its penalties, as the sweeps leave it."""
-        self.masses = {
-            name: self._total(term.sums(self.weights, 2)) for name, term in terms.items()
-        }
-        self._sums = {name: self._total(term.sums(weighted)) for name, term in terms.items()}
+        self._weighted = weighted
+        self.masses: dict[str, Doubles] = {}
+        self.sums: dict[str, Doubles] = {}
+        self.add_up(terms)
         self.biases: dict[str, Doubles] = {
             name: np.zeros(term.size) for name, term in terms.items()
         }
         self.penalties: dict[str, Any] = dict(penalties)
 
+    def add_up(self, names: Iterable[str]) -> None:
+        """Find the ``masses`` and the weighted ``sums`` of the targets, for terms or sides."""
+        for name in (one for one in names if one not in self.masses):
+            term = self.sides.get(name) or self.others[name]
+            self.masses[name] = self._total(term.sums(self.weights, 2))
+            self.sums[name] = self._total(term.sums(self._weighted))
+
     def sweep(self) -> None:
         """Solve for each term in turn. The first sweep also settles the automatic penalties."""
         for name, term in self.terms.items():
-            mass, old, sums = self.masses[name], self.biases[name], self._sums[name]
+            mass, old, sums = self.masses[name], self.biases[name], self.sums[name]
             for other, biases in self.biases.items():
                 if other != name and biases.any():
                     sums = sums - self._total(self._spread(other, name))
@@ -153,7 +160,15 @@ class BiasFit:
 
     def release(self) -> None:
         """Free all that has a number for each rating. There can be no more sweeps."""
-        del self.matrix, self.targets, self.weights, self.sides, self.others, self.terms
+        del (
+            self.matrix,
+            self.targets,
+            self.weights,
+            self._weighted,
+            self.sides,
+            self.others,
+            self.terms,
+        )
 
     def loss(self) -> float:
         """Return the objective."""
