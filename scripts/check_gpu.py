@@ -41,7 +41,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Stop the workers.
     device, names = ("cpu", ["jax"]) if options.rehearse else ("gpu", ["cupy", "jax"])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        _set_environment(Path(folder))
+        _set_environment(Path(folder), options.rehearse)
         setup = Setup(Path(folder), usable_cores(), device)
         results = Results(options.json, machine(setup))
         try:
@@ -75,11 +75,12 @@ def _options() -> argparse.Namespace:
     return options
 
 
-def _set_environment(folder: Path) -> None:
+def _set_environment(folder: Path, rehearsing: bool) -> None:
     """Set what every worker inherits. CuPy, Triton and Numba keep caches on disk by default."""
     paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
     os.environ["TMPDIR"] = str(folder)  # A worker that is killed cannot tidy up.
+    os.environ["TRITON_INTERPRET"] = str(int(rehearsing))  # A worker imports Triton at once.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

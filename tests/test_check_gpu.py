@@ -60,7 +60,7 @@ def bench(monkeypatch):
 
 
 def test_the_rehearsal_covers_every_model_and_passes(tmp_path):
-    only = "Checks|Bandwidth|ALS, 64|Tests, jax.*test_popular"
+    only = "Checks|Bandwidth|ALS, 64|Tests, jax.*test_popular|Tests, triton.*test_cooccurrence"
     rows = rows_of(SCRIPT, tmp_path, "--rehearse", "--only", only, status=0)
     passed = {row["name"].split(",")[0] for row in rows if row["status"] == "passed"}
     assert {model.__name__ for model in MODELS.values()} <= passed

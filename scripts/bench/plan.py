@@ -122,6 +122,8 @@ class Plan:
         for test in tests:
             kind = next((kind for kind in suite.KINDS if kind in test.lower()), "jax")
             job = Job(f"Tests, {kind}", test, partial(suite.run, test), group=f"tests, {kind}")
+            if "test_offsets" in test:  # On a GPU, its arrays take all of their memory.
+                job = replace(job, gigabytes=40, group=None)
             kinds[kind].append(job)
         return [self._chosen(jobs)[: self._most] for jobs in kinds.values()]
 

@@ -3,6 +3,7 @@
 Each check returns its largest error, relative to the size of the right answer.
 """
 
+import statistics
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -108,12 +109,16 @@ def _sparse_product(backend: Backend, rows: int) -> float:
 def _bpr(backend: Backend, rows: int) -> float:
     """Colliding updates and the sampler show in the quality, which may fall 3% short."""
     train, test = ra.split.by_user(ra.datasets.generate(rows, rows // 5, rows * 30))
-    here, on_cpu = (
-        ra.evaluate(
-            ra.BPR(32, 30, backend=name, device=device, progress=False).fit(train), test, "ndcg@10"
-        )["ndcg@10"]
-        for name, device in ((backend.name, backend.device), ("numpy", "cpu"))
-    )
+
+    def quality(name: str, device: str) -> float:
+        """Take the mean of a few seeds, since on small data one alone varies by over 1%."""
+        models = (
+            ra.BPR(32, 30, seed=seed, backend=name, device=device, progress=False)
+            for seed in range(4)
+        )
+        return statistics.mean(ra.evaluate(one.fit(train), test)["ndcg@10"] for one in models)
+
+    here, on_cpu = quality(backend.name, backend.device), quality("numpy", "cpu")
     return max(0.0, 0.97 - here / on_cpu)
 
 
