@@ -3,9 +3,10 @@
 import os
 import secrets
 import shutil
+import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -30,7 +31,7 @@ def check_writable(path: PathLike) -> Path:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft to write to, which takes the place of ``path`` only if all goes well.
 
-    A file that is replaced keeps its permissions, so a private one stays private.
+    A file that is replaced keeps its owner and its permissions, so a private one stays private.
     """
     target = check_writable(path)
     # A folder also catches the temporary files of a writer that is killed.
@@ -38,14 +39,26 @@ def replacing(path: PathLike) -> Iterator[Path]:
     folder.mkdir(0o700 if os.name == "posix" else 0o777)  # On Windows, that would outlive a move.
     try:
         (draft := folder / "draft").touch()
-        mode = (target if target.exists() else draft).stat().st_mode
+        earlier = (target if target.exists() else draft).stat()
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        draft.chmod(mode)
+        _hand_over(draft, earlier)
         draft.replace(target)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _hand_over(draft: Path, earlier: os.stat_result) -> None:
+    """Give a file another's group, owner and mode, as far as this user may."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(draft, owner, group)
+    mode = earlier.st_mode
+    if draft.stat().st_gid != earlier.st_gid:  # Its new group gets only what anyone had.
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    draft.chmod(mode)
 
 
 def remove_drafts(target: Path) -> None:

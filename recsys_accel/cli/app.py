@@ -25,6 +25,7 @@ from recsys_accel.cli.commands import (
     update,
 )
 from recsys_accel.cli.output import say, saying_warnings
+from recsys_accel.cli.privacy import as_private_as_its_inputs
 from recsys_accel.errors import RecsysError
 
 app = typer.Typer(
@@ -52,7 +53,7 @@ for command in (
     demo.demo,
     doctor.doctor,
 ):
-    app.command()(command)
+    app.command()(as_private_as_its_inputs(command))
 
 _FLAGS: dict[str, Any] = {
     r"header=False": "--no-header",

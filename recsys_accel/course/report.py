@@ -138,8 +138,8 @@ def standings(board: Leaderboard, baseline: str) -> Rows:
     return Rows(rows)
 
 
-def samples(model: Recommender, *, exclude_seen: bool) -> list[dict[str, Any]]:
-    """Return the explained lists of a light, a typical and a heavy user."""
+def samples(model: Recommender, *, exclude_seen: bool, user_ids: bool) -> list[dict[str, Any]]:
+    """Return the explained lists of a light, a typical and a heavy user: by id, or as A to C."""
     data, histories = model.server_.data, model.server_.histories
     counts, personal = np.bincount(data.user_codes), np.flatnonzero(histories.informative)
     order, found = personal[np.argsort(counts[personal], kind="stable")], []
@@ -150,21 +150,22 @@ def samples(model: Recommender, *, exclude_seen: bool) -> list[dict[str, Any]]:
                 "rank": one["rank"],
                 "item": names(data, [one["item"]])[0],
                 "score": one["score"],
-                "because of": _because(model, user, one["item"]),
+                "because of": _because(model, user, one["item"], user_ids),
             }
             for one in model.recommend(user, 5, exclude_seen).to_records()
         ]
-        found.append({"user": user, "events": int(counts[row]), "list": lines})
+        label = user if user_ids else "ABC"[len(found)]
+        found.append({"user": label, "events": int(counts[row]), "list": lines})
     return found
 
 
-def _because(model: Recommender, user: Any, item: Any) -> str:
+def _because(model: Recommender, user: Any, item: Any, user_ids: bool) -> str:
     why = model.explain(user, item)
     count = min(2, int((why.contribution > 0).sum()))
     if not count:
         return ", ".join(name for name in why.terms if name not in ("mean", "user bias"))
     if why.user is not None:
-        return "users " + " and ".join(map(str, why.user[:count]))
+        return "users " + " and ".join(map(str, why.user[:count])) if user_ids else "similar users"
     return "; ".join(names(model.server_.data, [] if why.item is None else why.item[:count]))
 
 

@@ -107,6 +107,11 @@ class IdIndex:
         ):
             return positions
         wanted = as_list(ids)
+        if wanted and type(wanted[0]) is bool:  # True would pass for the id 1.
+            raise UnknownIdError(
+                f"Give {self.role} ids, not a mask of booleans. For a mask, "
+                f"give {self.role}_ids_[mask]."
+            )
         positions = self._look_up(wanted)
         unknown = [wanted[at] for at in (positions == ABSENT).nonzero()[0].tolist()]
         for one in unknown:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.checks import check_integer, check_number
+from recsys_accel.checks import check_choice, check_integer, check_number
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import DataError
@@ -111,18 +111,29 @@ def held_out_users(
     return data.take(~held), *by_user(data.take(held), test_fraction, seed)
 
 
-def leave_last(data: Any, count: int = 1) -> Parts:
-    """Hold out each user's ``count`` latest events; of equal times, the later row is the later.
+def leave_last(data: Any, count: int = 1, ties: str = "together") -> Parts:
+    """Hold out each user's ``count`` latest events. Users who would keep none stay in training.
 
-    Users with no more than ``count`` events stay in training.
+    Events of one moment stay ``"together"``, since the rest of a basket would give its last item
+    away. With ``"row"``, as in some published protocols, the later row counts as the later event.
     """
     data = as_interactions(data)
     check_integer("count", count)
-    from_end, lengths = _places(data.user_codes, np.lexsort((_times(data), data.user_codes)))
-    held = (from_end < count) & (lengths > count)
-    ends = np.full(len(data.users), np.iinfo(np.int64).max)
-    np.minimum.at(ends, data.user_codes[held], _times(data)[held])
-    return _divide(_seen_before(data, data.users, ends), held, "no user has enough events")
+    check_choice("ties", ties, ["together", "row"])
+    users, times, never = data.user_codes, _times(data), np.iinfo(np.int64).max
+    held = _places(users, np.lexsort((times, users)))[0] < count
+    ends = np.full(len(data.users), never)
+    np.minimum.at(ends, users[held], times[held])
+    if ties == "together":
+        held = times >= ends[users]
+    keeps_some = np.bincount(users[~held], minlength=len(ends)) > 0
+    return _divide(
+        _seen_before(data, data.users, np.where(keeps_some, ends, never)),
+        held & keeps_some[users],
+        "no user has enough events at different times"
+        if ties == "together"
+        else "no user has enough events",
+    )
 
 
 def by_time(data: Any, test_fraction: float = 0.2) -> Parts:

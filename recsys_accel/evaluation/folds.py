@@ -22,6 +22,7 @@ SPLITS: dict[str, Callable[[Interactions, float, int], tuple[Interactions, ...]]
     "random": splits.random,
     "time": lambda data, fraction, _: splits.by_time(data, fraction),
     "last": lambda data, *_: splits.leave_last(data),
+    "last-row": lambda data, *_: splits.leave_last(data, ties="row"),
     "new-users": lambda data, fraction, seed: splits.held_out_users(data, fraction, seed=seed),
 }
 """By name: from the data, the share to hold out and a seed."""

@@ -103,8 +103,9 @@ def tune(
             search a distribution of SciPy's.
         data: ``Interactions``, a data frame or a SciPy matrix. Keep the final test part out of it.
         metric: One name. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.
-        split: A number of random folds; ``"time"``, ``"user"``, ``"random"``, ``"last"`` or
-            ``"new-users"``; what any split returns, or a list of those; or a function that does.
+        split: A number of random folds; ``"time"``, ``"user"``, ``"random"``, ``"last"``,
+            ``"last-row"`` or ``"new-users"``; what any split returns, or a list of those; or a
+            function that does.
         search: ``"grid"``, ``"random"`` or ``"optuna"``.
         trials: How many the last two make; 20 by default.
         seed: Of the split and of the search.

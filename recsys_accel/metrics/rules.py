@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, Self
 
 from recsys_accel.checks import check_choice, check_number
+from recsys_accel.errors import SettingError
 from recsys_accel.serving.filters import ItemFilter
 
 
@@ -19,6 +21,11 @@ class Rules:
 
     def __post_init__(self) -> None:
         check_choice("exclude_seen", self.exclude_seen, [True, False])
+        if isinstance(self.candidates, Real):
+            raise SettingError(
+                "candidates takes a list of item ids, or a table of users and their items, and "
+                f"not a number such as {self.candidates!r}. Without it, all items are ranked."
+            )
         if self.min_value is not None:
             check_number("min_value", self.min_value)
 

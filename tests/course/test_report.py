@@ -51,6 +51,18 @@ def test_a_report_on_rankings_keeps_text_as_text(run, log, tmp_path):
     assert [len(sample["list"]) for sample in figures["samples"]] == [5, 5, 5]
 
 
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_report_names_users_only_if_asked_and_is_as_private_as_the_log(run, log, tmp_path, asked):
+    log.assign(user="client" + log.user.astype(str)).to_csv("log.csv", index=False)
+    (tmp_path / "log.csv").chmod(0o600)
+    run("report", "log.csv", "--model", "user-knn", *["--user-ids"] * asked)
+    for path in (tmp_path / "report.html", tmp_path / "report.figures.json"):
+        text = path.read_text("utf-8")
+        assert (len(set(re.findall(r"client\d+", text))) > 3) == asked
+        assert bool(re.search(r"client\d", text)) != ("similar users" in text)
+        assert path.stat().st_mode == (tmp_path / "log.csv").stat().st_mode
+
+
 def test_a_report_on_ratings_skips_what_cannot_fit(run, log, tmp_path):
     log.drop(columns="time").to_csv("log.csv", index=False)
     models = ["--model", "funk-svd", "--model", "explicit-als", "--set", "temporal=true"]

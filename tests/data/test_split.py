@@ -45,8 +45,19 @@ def test_by_user_holds_out_the_share_and_follows_the_seed():
 
 def test_time_splits():
     data = log_of((1, "c", 1, 5), (1, "a", 1, 1), (1, "b", 1, 5), (2, "a", 1, 9), (3, "a", 1, 2))
-    assert [event[:2] for event in events_of(ra.split.leave_last(data)[1])] == [(1, "b")]
+    for ties, held in (("together", [(1, "c"), (1, "b")]), ("row", [(1, "b")])):
+        assert [event[:2] for event in events_of(ra.split.leave_last(data, ties=ties)[1])] == held
     assert [event[:2] for event in events_of(ra.split.by_time(data, 0.4)[1])] == [(2, "a")]
+
+
+@pytest.mark.parametrize(("count", "held"), [(1, "d"), (2, "bcd"), (3, "bcd")])
+def test_leave_last_never_divides_a_basket(count, held):
+    baskets = [(1, "a", 1, 1), (1, "b", 1, 2), (1, "c", 1, 2), (1, "d", 1, 3)]
+    train, test = ra.split.leave_last(
+        log_of(*baskets, *[(2, item, 1, 7) for item in "abcd"]), count
+    )
+    assert [event[:2] for event in events_of(test)] == [(1, item) for item in held]
+    assert len(train) == 8 - len(held)
 
 
 @pytest.mark.parametrize("split", [ra.split.by_time, ra.split.leave_last])

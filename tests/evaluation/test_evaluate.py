@@ -127,3 +127,19 @@ def test_against_scikit_learn(backend):
     assert scores.interval("ndcg@7") == pytest.approx(
         (scores["ndcg@7"] - margin, scores["ndcg@7"] + margin)
     )
+
+
+def test_candidates_are_neither_a_count_nor_a_mask():
+    train, test = ra.split.by_user(ra.datasets.generate(30, 120, 600))
+    model = ra.Popular().fit(train)
+    for count in (100, np.int64(100), 0.1):
+        with pytest.raises(ra.SettingError, match="candidates takes a list of item ids"):
+            ra.evaluate(model, test, candidates=count)
+    mask = model.item_ids_ % 2 == 0
+    for call in (
+        lambda: ra.evaluate(model, test, candidates=mask),
+        lambda: model.recommend(1, exclude=mask.tolist()),
+        lambda: model.recommend(model.user_ids_ > 3),
+    ):
+        with pytest.raises(ra.UnknownIdError, match="not a mask of booleans"):
+            call()

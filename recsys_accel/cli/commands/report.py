@@ -45,6 +45,9 @@ def report(
     ] = None,
     timeout: Annotated[int, Option(help="The most seconds for one cell, such as all fits.")] = 6
     * 3600,
+    user_ids: Annotated[
+        bool, Option("--user-ids", help="Name the sampled users, and those like them, by id.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the figures too.")] = False,
 ) -> None:
     """Write one HTML page on a log: a profile, a leaderboard, samples and costs.
@@ -73,6 +76,7 @@ def report(
         "models": names,
         "settings": chosen,
         "metrics": metric or None,
+        "user_ids": user_ids,
     }
     parameters |= asdict(counts) | asdict(holding_out) | asdict(machine)
     notebook, figures = notebooks.execute(notebooks.REPORT, parameters, kept, timeout)
