@@ -78,6 +78,13 @@ def public_data():
 
 
 @pytest.fixture
+def cluster_key(tmp_path, monkeypatch):
+    """Keep the key of the test's clusters out of the user's home."""
+    monkeypatch.setenv("RECSYS_ACCEL_CLUSTER_KEY", str(path := tmp_path / "keys/cluster.pem"))
+    return path
+
+
+@pytest.fixture
 def write(tmp_path):
     def write_file(content, name="log.csv"):
         path = tmp_path / name

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import recsys_accel as ra
+from recsys_accel.evaluation.cluster_key import make_key
 from tests.cluster.conftest import family, free_port
 from tests.conftest import ROOT
 
@@ -30,6 +31,20 @@ def test_python_examples(page, tmp_path, monkeypatch):
     names = {"__name__": __name__}
     for example in blocks(page, "python"):
         exec(compile(example, page.name, "exec"), names)
+
+
+def test_the_web_service_takes_text_ids(tmp_path, monkeypatch):
+    client_of = pytest.importorskip("fastapi.testclient").TestClient
+    monkeypatch.chdir(tmp_path)
+    log = {"user": ["007", "007", "ann", "ann", "7"], "item": ["85123A", "22", "22", "a/b", "a/b"]}
+    ra.EASE().fit(log).save("cinema.model")
+    (service,) = (one for one in blocks(ROOT / "docs/serving.md", "python") if "FastAPI()" in one)
+    exec(service, names := {"ra": ra})
+    client = client_of(names["app"])
+    assert client.get("/users/007/recommendations").json()[0]["item"] == "a/b"
+    for item, alike in (("85123A", {"22"}), ("22", {"85123A", "a/b"}), ("a/b", {"22"})):
+        assert {row["item"] for row in client.get(f"/items/{item}/similar").json()} == alike
+    assert client.get("/items/23/similar").status_code == 404
 
 
 @each_page
@@ -58,9 +73,11 @@ def shop(tmp_path):
 
 
 @each_page
-def test_commands(page, shop):
+def test_commands(page, shop, cluster_key):
     """Hosts become this machine. Commands that install or measure are only checked."""
     for block in blocks(page, "sh"):
+        if "recsys-accel cluster" in block:  # Its lines start at once, and the key must be there.
+            make_key()
         block = re.sub(r"192\.0\.2\.\d", "127.0.0.1", block).replace(
             "notebooks/", f"{ROOT}/notebooks/"
         )

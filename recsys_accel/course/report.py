@@ -142,7 +142,8 @@ def samples(model: Recommender, *, exclude_seen: bool, user_ids: bool) -> list[d
     """Return the explained lists of a light, a typical and a heavy user: by id, or as A to C."""
     data, histories = model.server_.data, model.server_.histories
     counts, personal = np.bincount(data.user_codes), np.flatnonzero(histories.informative)
-    order, found = personal[np.argsort(counts[personal], kind="stable")], []
+    order = personal[np.argsort(counts[personal], kind="stable")]
+    found: list[dict[str, Any]] = []
     for row in dict.fromkeys(order[(np.array([0.2, 0.5, 0.9]) * len(order)).astype(int)].tolist()):
         (user,) = data.user_ids[[row]].tolist()
         lines = [

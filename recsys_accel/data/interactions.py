@@ -16,8 +16,10 @@ from recsys_accel.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
+from recsys_accel.machine import require_memory
 
 MOST_IDS = 2**31 - 1
+_ID_BYTES = 48  # For the id, and for the offsets and counts that any model keeps of it.
 EVENT_DEFAULTS = {
     "values": np.float32(1),
     "times": np.datetime64("NaT", "us"),
@@ -120,6 +122,11 @@ class Interactions:
             raise DataError(
                 f"A matrix has at most {MOST_IDS:,} rows or columns, not {matrix.shape}."
             )
+        require_memory(
+            _ID_BYTES * sum(matrix.shape),
+            f"A matrix of the shape {matrix.shape}, whose every row and column is an id,",
+            "If most are empty, give a frame of its entries' rows and columns instead.",
+        )
         entries = matrix.tocoo(copy=False)
         values = entries.data.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
         if not np.isfinite(values).all():

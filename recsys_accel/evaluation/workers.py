@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from recsys_accel.backends.threads import on_this_thread
 from recsys_accel.errors import ClusterError
+from recsys_accel.evaluation.cluster_key import security
 from recsys_accel.extras import require
 from recsys_accel.machine import usable_cores
 from recsys_accel.models import Recommender
@@ -83,12 +84,17 @@ def workers_at(cluster: Any, jobs: int, shared: Sequence[Any]) -> Iterator[Worke
     with ExitStack() as stack:
         try:
             if not isinstance(cluster, dask.Client):
-                cluster = stack.enter_context(dask.Client(cluster, timeout=_PATIENCE))
+                # Dask's own configuration of TLS, if there is one, is for another kind of cluster.
+                is_ours = str(cluster).startswith("tls://") and not dask.Security().tls_ca_file
+                client = dask.Client(
+                    cluster, timeout=_PATIENCE, security=security() if is_ours else None
+                )
+                cluster = stack.enter_context(client)
             cluster.wait_for_workers(1, _PATIENCE)
         except (OSError, ValueError, TypeError) as error:
             raise ClusterError(
                 f"Cannot use the Dask cluster {cluster!r}: {error}. "
-                "Start one with: recsys-accel cluster"
+                "Start one with `recsys-accel cluster`, and use its printed address and its key."
             ) from None
         stack.enter_context(parallel_config(WatchfulBackend(cluster, shared, _PATIENCE)))
         yield Workers(-1, are_remote=True)

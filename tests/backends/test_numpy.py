@@ -108,3 +108,34 @@ def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
     compiled = kernel(lambda number: np.isnan(number))
     assert compiled.stats.cache_path is None
     assert compiled(np.nan)  # Full fast maths would say no.
+
+
+@posix_only
+def test_a_cache_that_is_full_or_damaged_stops_nothing(tmp_path):
+    code = """
+import resource, signal, numpy as np
+from recsys_accel.kernels.selection.numba import place_of
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))
+print(place_of(np.arange(9), 0, 9, 4), sum(place_of.stats.cache_hits.values()))
+"""
+
+    def found_and_hits(most_bytes=2**30):
+        return run_python(code.format(most_bytes), NUMBA_CACHE_DIR=str(tmp_path))
+
+    assert [found_and_hits(100), found_and_hits(), found_and_hits()] == ["4 0", "4 0", "4 1"]
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:40])
+    assert [found_and_hits(), found_and_hits()] == ["4 0", "4 1"]
+
+
+def test_a_cache_whose_index_names_another_signatures_code_is_not_believed(tmp_path):
+    code = """
+import numpy as np
+from recsys_accel.kernels.selection.numba import place_of
+print([place_of(np.arange(9, dtype=kind), 0, 9, 4) for kind in {}])
+"""
+    assert run_python(code.format(["i4", "i8"]), NUMBA_CACHE_DIR=str(tmp_path)) == "[4, 4]"
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    first.write_bytes(second.read_bytes())
+    assert run_python(code.format(["i4"]), NUMBA_CACHE_DIR=str(tmp_path)) == "[4]"

@@ -1,12 +1,15 @@
 import json
 import os
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
 import pytest
 
 import recsys_accel as ra
+from recsys_accel.evaluation.cluster_key import make_key, security
 from recsys_accel.evaluation.workers import workers_at
 from tests.cluster.conftest import family, free_port, listening
 
@@ -16,7 +19,7 @@ DATA = ra.datasets.generate(1500, 600, 200_000)  # Enough for SGD to depend on i
 
 
 @pytest.fixture
-def cluster(start):
+def cluster(start, cluster_key):
     process = start("cluster", "--port", 0, "--jobs", 1)
     return process, process.stdout.readline().strip()
 
@@ -35,7 +38,7 @@ def test_a_cluster_gives_the_results_of_one_machine(cluster, start, run, tmp_pat
     alone = ra.tune(model, grid, DATA, split=2)
     assert scores(ra.tune(model, grid, DATA, split=2, cluster=address)) == scores(alone)
     assert "diverged" in scores(alone)[-1][-1]
-    with Client(address), joblib.parallel_config("dask"):
+    with Client(address, security=security()), joblib.parallel_config("dask"):
         assert scores(ra.tune(model, grid, DATA, split=2)) == scores(alone)
 
     models, parts = [ra.BPR(8, 2), ra.EASE(), ra.EASE(-1)], ra.split.by_user(DATA)
@@ -69,6 +72,48 @@ def test_trials_run_there_and_a_dying_worker_is_an_error(cluster):
     assert found[0] in [member.pid for member in family(process)]
     with pytest.raises(ra.ClusterError, match="KilledWorker"):
         ra.compare([Where(dies=True)], *parts, cluster=address)
+
+
+def test_only_the_key_opens_a_cluster(cluster, cluster_key, monkeypatch, run, tmp_path):
+    monkeypatch.setattr("recsys_accel.evaluation.workers._PATIENCE", 2)
+    (process, address), parts = cluster, ra.split.by_user(ra.datasets.generate(50, 50, 500))
+    assert address.startswith("tls://127.0.0.1:")
+    assert [one.stat().st_mode & 0o777 for one in cluster_key.parent.iterdir()] == [0o600]
+
+    plain = address.replace("tls", "tcp")
+    assert "tls://" in run("cluster", "--join", plain, status=1).err
+    with pytest.raises(ra.ClusterError, match="Cannot use"):
+        ra.compare([ra.Popular()], *parts, cluster=plain)
+    with monkeypatch.context() as stranger:
+        stranger.setenv("RECSYS_ACCEL_CLUSTER_KEY", str(tmp_path / "other.pem"))
+        assert "There is no key" in run("cluster", "--join", address, status=1).err
+        make_key()
+        with pytest.raises(ra.ClusterError, match="Cannot use"):
+            ra.compare([ra.Popular()], *parts, cluster=address)
+        trusting = security()  # The certificate is public, so a stranger may trust it.
+        trusting.tls_ca_file = str(cluster_key)
+        with pytest.raises(OSError):  # noqa: PT011 - The words depend on the handshake's timing.
+            Client(address, security=trusting, timeout=2)
+    assert process.poll() is None
+    assert ra.compare([ra.Popular()], *parts, cluster=address).best == "Popular"
+
+
+def test_a_key_that_is_exposed_expired_or_damaged_is_refused(cluster_key, monkeypatch):
+    make_key()
+    first = cluster_key.read_bytes()
+    make_key()
+    assert cluster_key.read_bytes() == first
+    cluster_key.chmod(0o644)
+    with pytest.raises(ra.ClusterError, match="chmod 600"):
+        security()
+    cluster_key.chmod(0o600)
+    later = SimpleNamespace(now=lambda _: datetime(9999, 1, 1, tzinfo=UTC))
+    monkeypatch.setattr("recsys_accel.evaluation.cluster_key.datetime", later)
+    with pytest.raises(ra.ClusterError, match="expired on"):
+        security()
+    cluster_key.write_bytes(first[:100])
+    with pytest.raises(ra.ClusterError, match="not a cluster's key"):
+        security()
 
 
 def test_a_missing_cluster_is_named(monkeypatch):

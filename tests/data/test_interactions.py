@@ -204,3 +204,11 @@ def test_a_large_log_in_no_order_sums_as_scipy_does(values):
     found = ra.Interactions.from_frame(frame).to_sparse()
     for name in ("indptr", "indices", "data"):
         assert np.array_equal(getattr(found, name), getattr(right, name))
+
+
+def test_a_matrix_of_billions_of_empty_rows_is_refused(monkeypatch):
+    monkeypatch.setattr("recsys_accel.machine.free_memory", lambda: 24 * 10**9)
+    matrix = sparse.coo_array(([1, 1, 1], ([0, 5, 1_900_000_000], [0, 1, 2])))
+    for one in (matrix, matrix.T):
+        with pytest.raises(ra.TooLargeError, match="give a frame"):
+            ra.Popular().fit(one)

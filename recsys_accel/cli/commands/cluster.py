@@ -10,7 +10,8 @@ from typer import Option
 
 from recsys_accel.checks import check_integer
 from recsys_accel.cli.output import say
-from recsys_accel.errors import ClusterError
+from recsys_accel.errors import ClusterError, SettingError
+from recsys_accel.evaluation.cluster_key import make_key, security
 from recsys_accel.extras import require
 from recsys_accel.machine import usable_cores
 
@@ -29,10 +30,17 @@ def cluster(
 ) -> None:
     """Run a Dask cluster for evaluate and tune, until Ctrl-C. It prints the address for --cluster.
 
-    Whoever can reach it can run code on it, so keep it on a network that you trust.
+    Only those who have its key, ~/.recsys-accel/cluster.pem, can use or join it. The first start
+    makes the key; copy it to the other hosts.
     """
     check_integer("--port", port, 0, 2**16 - 1)
     check_integer("--jobs", jobs := usable_cores() if jobs is None else jobs, most=4096)
+    if join is None:
+        make_key()
+    elif not join.startswith("tls://"):
+        raise SettingError(
+            f"--join takes the address that the cluster printed: tls://HOST:PORT, not {join}."
+        )
     with suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_serve(join, address, port, jobs))
 
@@ -43,7 +51,12 @@ async def _serve(scheduler: str | None, address: str, port: int, jobs: int) -> N
     )
     logging.getLogger("distributed").setLevel("WARNING")
     no_pages = {f"distributed.{role}.http.routes": () for role in ("scheduler", "worker")}
-    quiet = {"host": address, "dashboard": False, "dashboard_address": f"{address}:0"}
+    quiet: dict[str, Any] = {
+        "host": address,
+        "dashboard": False,
+        "dashboard_address": f"{address}:0",
+    }
+    quiet |= {"protocol": "tls", "security": security()}
     async with AsyncExitStack() as stack:
         stack.enter_context(config.set(no_pages))
         try:
