@@ -89,7 +89,7 @@ class ExplicitALS(Alternating, RatingModel):
         check_penalty("bias_regularization", self.bias_regularization)
 
     def _footprint(self) -> Footprint:
-        return Footprint(3, 67)
+        return Footprint(2.3, 36)
 
     def _ridge(self, counts: Integers) -> Doubles:
         if isinstance(self.regularization, str):

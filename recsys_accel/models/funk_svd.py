@@ -122,8 +122,8 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         )
 
     def _footprint(self) -> Footprint:
-        terms, copies = self._time_terms(), 2.8 + 5 * self.implicit + 3.5 * (self.penalty == "l1")
-        for_a_pair = 42 + 16 * self.implicit + 32 * len(terms)
+        terms, copies = self._time_terms(), 2.3 + 5 * self.implicit + 4.3 * (self.penalty == "l1")
+        for_a_pair = 28 + 16 * self.implicit + 32 * len(terms)
         return Footprint(copies, for_a_pair, 48 * self.periods * ("period" in terms))
 
     def _row_penalty(self, counts: Integers) -> Doubles:
