@@ -79,7 +79,7 @@ def main() -> None:
                 if model == "ease" and job().train.shape[1] > _MOST_EASE_ITEMS:
                     continue
                 own, theirs = (
-                    in_fresh_process(partial(measure, enter, job()), None) if enter else {}
+                    in_fresh_process(partial(measure, enter, job())) if enter else {}
                     for enter in (
                         partial(ours, options.backend),
                         None if options.alone else PEERS[model],

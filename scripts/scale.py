@@ -113,14 +113,14 @@ def main() -> None:
     for events in options.events:
         with tempfile.TemporaryDirectory() as scratch:
             folder, shape = Path(scratch, "log"), (events // 100, options.items)
-            in_fresh_process(partial(write, folder, *shape, events, options.text), None)
+            in_fresh_process(partial(write, folder, *shape, events, options.text))
             for size in options.processes or []:
                 (_, short), (peaks, long) = team(folder, size, 1), team(folder, size, 3)
                 row = {"events": events, "processes": size, "peak MB": max(peaks)}
                 epoch = (long - short) / 2
                 rows.append(row | {"MB sent an epoch": epoch, "MB sent once": short - epoch})
             if not options.processes:
-                rows.append(in_fresh_process(partial(pipeline, folder, options.epochs), None))
+                rows.append(in_fresh_process(partial(pipeline, folder, options.epochs)))
     print(Rows(rows).to_text())
 
 

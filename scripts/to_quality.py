@@ -131,7 +131,7 @@ def main() -> None:
     for share, fit in product(SHARES, tried):
         goal = share * max(found for _, found, _ in tried[implicit])
         _, _, choice = min(one for one in tried[fit] if one[1] >= goal)
-        seconds, learned = in_fresh_process(partial(lap, fit, frame, choice), None)
+        seconds, learned = in_fresh_process(partial(lap, fit, frame, choice))
         row = {"share": share, "library": fit.__name__, **choice._asdict(), "seconds": seconds}
         rows.append(row | {"test ndcg@10": score(*learned)})
     print(Rows(rows).to_text())

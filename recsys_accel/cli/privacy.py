@@ -5,6 +5,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def as_private_as_its_inputs(command: Callable[..., None]) -> Callable[..., None
 def _is_private(path: Path) -> bool:
     """Whether others may not read a file, a folder, or something in that folder."""
     path = path.expanduser()
-    for one in (path, *path.rglob("*")):
+    for one in chain([path], path.rglob("*")):
         with suppress(OSError):  # The command itself says what is wrong with a path.
             if not one.stat().st_mode & stat.S_IROTH:
                 return True

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
-from multiprocessing import active_children, get_context
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,15 +59,10 @@ def peak_mb() -> float | None:
     return int(status.read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def in_fresh_process(work: Callable[[], Result], seconds: float | None) -> Result:
+def in_fresh_process(work: Callable[[], Result]) -> Result:
     """Keep one library's threads, memory and GPU pool from touching another's."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        try:
-            return pool.submit(work).result(seconds)
-        except TimeoutError:
-            for child in active_children():
-                child.kill()
-            raise
+        return pool.submit(work).result()
 
 
 def race(
@@ -89,7 +84,7 @@ def race(
                 laps[name].append(contestants[name]())
                 continue
             try:
-                laps[name].append(in_fresh_process(contestants[name], None))
+                laps[name].append(in_fresh_process(contestants[name]))
             except Exception as error:  # A missing or crashing contestant must not lose the rest.
                 failed.append({"case": case, "contestant": name, "error": repr(error)})
                 del laps[name]
