@@ -210,20 +210,6 @@ class Counts:
         return kept
 
 
-def filter_log(path: Path, reading: Reading) -> Interactions:
-    """Read only the users and items of a log."""
-    columns = _column(reading.user_column), _column(reading.item_column)
-    return read(
-        path,
-        *columns,
-        value=False,
-        time=False,
-        title=False,
-        header=reading.header,
-        encoding=reading.encoding or "utf-8",
-    )
-
-
 def describe(data: Interactions) -> str:
     """Give a log's size."""
     return f"{len(data):,} ({len(data.users):,} users, {len(data.items):,} items)"

@@ -11,11 +11,12 @@ import numpy as np
 
 from recsys_accel.backends.team import Team
 from recsys_accel.data.ids import IdIndex
-from recsys_accel.data.interactions import Interactions, Source
+from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import catalogues, sources
 from recsys_accel.data.reading.assembly import Conversion, assemble, warn_left_out
 from recsys_accel.data.reading.cells import drop_markers
+from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError, RecsysError
 
 

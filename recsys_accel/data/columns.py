@@ -19,6 +19,10 @@ Chooser: TypeAlias = Callable[[Sequence[str]], dict[str, int]]
 """From the names of columns to each role's position."""
 
 
+class Preferred(str):
+    """The name that a role's column had in an earlier log. Without it, the role is recognised."""
+
+
 def _ids_of(nouns: str) -> list[set[str]]:
     """Name ids before bare nouns: beside ``product_id``, ``product`` is a title."""
     endings = ("id", "ids", "idx", "code", "no", "number", "key", "uuid")
@@ -124,6 +128,11 @@ def count_roles(cells: Sequence[str], named: Named) -> int:
 
 def find_columns(names: Sequence[str], named: Named) -> dict[str, int]:
     """Return the position of each role's column. The user, item and any event must have one."""
+    present = set(map(plain, names))
+    named = {
+        role: None if isinstance(choice, Preferred) and plain(choice) not in present else choice
+        for role, choice in named.items()
+    }
     found = {
         role: _position(names, role, choice)
         for role, choice in named.items()

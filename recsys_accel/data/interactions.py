@@ -12,6 +12,7 @@ from recsys_accel.checks import check_integer, check_number
 from recsys_accel.data.columns import Column
 from recsys_accel.data.ids import ABSENT, IdIndex
 from recsys_accel.data.pairs import are_rising, row_starts, sort_pairs, summed
+from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError
 
 if TYPE_CHECKING:
@@ -26,28 +27,11 @@ EVENT_DEFAULTS = {
     "weights": np.float32(1),
     "seen": np.True_,
     "hits": np.True_,
+    "orders": np.uint64(0),
 }
 """What an event counts as in a log without the field."""
 EVENT_FIELDS = ("user_codes", "item_codes", *EVENT_DEFAULTS)
 """The fields with one entry an event."""
-
-
-@dataclass(frozen=True)
-class Source:
-    """How a file or a frame was understood."""
-
-    columns: Mapping[str, Column]
-    """The column of each role: its name or, without a header, its position."""
-    left_out: int
-    """Rows without a user, an item or a value."""
-    has_ratings: bool = False
-    """Whether the values are ratings, by their column's name or, without one, their spread."""
-    ignored_events: str | None = None
-    """A column that looks like one of event types, and was not used."""
-    date_order: str | None = None
-    """``"day-first"`` or ``"month-first"``, if the dates had to settle that."""
-    time_numbers: str | None = None
-    """What the times were taken for, if they were numbers."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +63,8 @@ class Interactions:
     """Whether each event keeps its item off the user's lists. By default all do."""
     hits: NDArray[np.bool_] | None = None
     """Whether each event, in a test part, can make its pair relevant. By default all can."""
+    orders: NDArray[np.uint64] | None = None
+    """A hash of each event's order or event id, which tells it from a like one. 0 for none."""
     binarized: float | None = None
     """After ``binarize``, its ``min_value`` or minus infinity, so that updates can do the same."""
 
@@ -97,6 +83,9 @@ class Interactions:
         weight: Column | None = None,
         *,
         title: Column | None = None,
+        order: Column | None = None,
+        layout: str = "events",
+        missing: float | None = None,
         time_format: str | None = None,
         decimal: str | None = None,
         event: Column | None = None,
@@ -304,6 +293,7 @@ class Interactions:
             values=liked.astype(np.float32),
             times=times,
             weights=None,
+            orders=None,
             binarized=max(
                 -np.inf if one is None else float(one) for one in (min_value, self.binarized)
             ),

@@ -11,12 +11,12 @@ from recsys_accel.cli.output import Results
 from recsys_accel.cli.saved import (
     Basket,
     ModelFile,
-    Stock,
     open_model,
     read_for,
     typed,
     typed_basket,
 )
+from recsys_accel.cli.stock import Stock
 from recsys_accel.errors import SettingError
 
 

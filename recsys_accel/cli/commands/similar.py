@@ -7,7 +7,8 @@ from typer import Option
 from recsys_accel.cli.inputs import Reading
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Results
-from recsys_accel.cli.saved import ModelFile, Stock, open_model, typed
+from recsys_accel.cli.saved import ModelFile, open_model, typed
+from recsys_accel.cli.stock import Stock
 from recsys_accel.errors import SettingError
 
 

@@ -6,7 +6,8 @@ from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.datasets import movielens
 from recsys_accel.data.datasets.cinema import Cinema
 from recsys_accel.data.ids import IdIndex
-from recsys_accel.data.interactions import MOST_IDS, Interactions, Source
+from recsys_accel.data.interactions import MOST_IDS, Interactions
+from recsys_accel.data.source import Source
 
 __all__ = ["generate", "load"]
 

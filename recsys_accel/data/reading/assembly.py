@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from recsys_accel.checks import check_choice
 from recsys_accel.data.columns import Column, Named, event_column, holds_ratings
-from recsys_accel.data.interactions import Interactions, Source
+from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.reading.cells import (
     CellError,
     as_text,
@@ -27,6 +27,7 @@ from recsys_accel.data.reading.cells import (
 )
 from recsys_accel.data.reading.events import EventTypes
 from recsys_accel.data.reading.times import read_times
+from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError, warn_of_data
 from recsys_accel.machine import require_memory
 
@@ -96,6 +97,8 @@ class Conversion:
     time_format: str | None
     decimal: str | None
     types: EventTypes
+    given: Mapping[str, Any]
+    """For ``Source.options``."""
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -104,7 +107,10 @@ class Conversion:
         check_choice("decimal", get("decimal"), [None, ".", ","])
         types = EventTypes(get("event_weights"), get("seen_events"), get("hit_events"))
         named = {role: get(role) for role in ("user", "item", "value", "time", "weight", "title")}
-        return cls(types.with_roles(named, get("event")), get("time_format"), get("decimal"), types)
+        given = {name: get(name) for name in (*named, "event", "time_format", "decimal")}
+        given = {name: one for name, one in given.items() if one is not None} | types.as_options()
+        roles = types.with_roles(named, get("event"))
+        return cls(roles, get("time_format"), get("decimal"), types, given)
 
 
 def assemble(raw: RawLog, how: Conversion, *, is_share: bool = False) -> Interactions:
@@ -114,7 +120,7 @@ def assemble(raw: RawLog, how: Conversion, *, is_share: bool = False) -> Interac
     caller, who knows the whole.
     """
     try:
-        return _convert(raw, _read_columns(raw, how), is_share)
+        return _convert(raw, _read_columns(raw, how), how, is_share)
     except CellError as error:
         raise DataError(f"{raw.locate(error.row)}: {error}") from None
     finally:
@@ -142,7 +148,7 @@ def _read_columns(raw: RawLog, how: Conversion) -> dict[str, Any]:
     return read | {"settled": settled}
 
 
-def _convert(raw: RawLog, read: dict[str, Any], is_share: bool) -> Interactions:
+def _convert(raw: RawLog, read: dict[str, Any], how: Conversion, is_share: bool) -> Interactions:
     ids = {role: read[role] for role in ("user", "item")}
     numbers: dict[str, Any] = {role: read[role] for role in ("value", "weight") if role in read}
     typed = read.get("event", {})
@@ -195,7 +201,9 @@ def _convert(raw: RawLog, read: dict[str, Any], is_share: bool) -> Interactions:
         titles=_titles(read["title"][0], read["title"][1], rows, item_codes, len(items))
         if "title" in read
         else None,
-        source=Source(raw.columns, left_out, has_ratings, ignored, **read["settled"]),
+        source=Source(
+            raw.columns, left_out, has_ratings, ignored, options=how.given, **read["settled"]
+        ),
         **{name: flags[rows] for name, flags in typed.items()},
     )
 

@@ -58,6 +58,14 @@ class EventTypes:
             "event": event,
         }
 
+    def as_options(self) -> dict[str, Any]:
+        """Return the arguments of ``read`` in one spelling, as JSON holds them."""
+        if self.weights is None:
+            return {}
+        weights = {_name(kind): float(weight) for kind, weight in self.weights.items()}
+        chosen = {option: sorted(map(str, kinds)) for option, kinds in self._choices().items()}
+        return {"event_weights": weights, **chosen}
+
     def _choices(self) -> dict[str, set[str | None]]:
         return {
             option: set(
