@@ -116,6 +116,15 @@ def empty(shape, dtype):
     return np.full(shape, np.nan if kind in "fb" else np.iinfo(dtype).max, dtype)
 
 
+def asnumpy(array, out=None):
+    found = perform("download", np.array, array.numbers, order="C")
+    if out is None:
+        return found
+    assert (out.dtype, out.shape, out.flags.c_contiguous) == (array.dtype, array.shape, True)
+    out[...] = found
+    return out
+
+
 def spmm(left, right, transb=False):
     assert left.matrix.has_canonical_format
     assert right.flags.f_contiguous
@@ -136,7 +145,7 @@ cupy = SimpleNamespace(
     __version__="stand-in",
     ndarray=DeviceArray,
     empty=_on_device(empty),
-    asnumpy=lambda array: perform("download", np.array, array.numbers, order="C"),
+    asnumpy=asnumpy,
     add=SimpleNamespace(at=_on_device(np.add.at, "add.at")),
     cublas=SimpleNamespace(syrk=_on_device(syrk)),
     linalg=SimpleNamespace(

@@ -41,6 +41,8 @@ class Backend:
     """The size of the largest temporary of a batch of rows."""
     block_scores = 1 << 22
     """The scores that are held at once."""
+    block_users = 1 << 15
+    """The users whose lists are made at once."""
     largest_batch, fewest_batches = 1 << 10, 64
     """Of the steps in an epoch of stochastic gradient descent."""
     shape_cost = 10_000
@@ -128,6 +130,10 @@ class Backend:
 
     def to_host(self, array: NDArray[Any] | Array) -> NDArray[Any]:
         """Move an array to NumPy, unless it is there."""
+        return array
+
+    def kept_for_requests(self, array: NDArray[Any] | Array) -> NDArray[Any] | Array:
+        """Return an array that large requests take rows of, where that is quickest."""
         return array
 
     def synchronize(self, array: Array) -> None:

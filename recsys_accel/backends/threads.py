@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 256
 _BLOCK = 1 << 17
+_PASS_THREADS = 8  # These take all that memory can give.
+_PART = 1 << 18  # Entries of a plain pass. With fewer, threads would mostly wait for the GIL.
 _alone: ContextVar[Event | None] = ContextVar("alone", default=None)
 _most: ContextVar[int] = ContextVar("most", default=_MOST_THREADS + 1)
 
@@ -96,6 +98,28 @@ def map_blocks(work: Callable[[Any], Any], array: NDArray[Any], dtype: DTypeLike
 
     run_tasks(fill, spans(len(array), _BLOCK), usable_cores())
     return result
+
+
+def in_parts(work: Callable[[slice], Result], count: int, width: int = 1) -> list[Result]:
+    """Return ``work(some)`` for each part of a pass over ``count`` rows of ``width`` entries."""
+    if count * width <= _PART:
+        return [work(slice(0, count))]
+    return run_tasks(work, spans(count, _PART // width + 1), min(usable_cores(), _PASS_THREADS))
+
+
+def copied(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return a copy of a vector. Most of its time goes to new pages, which threads get faster."""
+    result = np.empty(len(array), dtype)
+    in_parts(lambda some: np.copyto(result[some], array[some], "unsafe"), len(array))
+    return result
+
+
+def extent(array: NDArray[Any]) -> tuple[Any, Any]:
+    """Return a vector's least and greatest entry: NaN if it has one, and zeros if it is empty."""
+    if not len(array):
+        return array.dtype.type(0), array.dtype.type(0)
+    ends = np.array(in_parts(lambda some: (array[some].min(), array[some].max()), len(array)))
+    return ends.min(), ends.max()
 
 
 @cache

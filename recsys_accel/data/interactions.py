@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recsys_accel.backends.threads import copied, extent
 from recsys_accel.checks import check_integer, check_number
 from recsys_accel.data.columns import Column
 from recsys_accel.data.ids import ABSENT, IdIndex
-from recsys_accel.data.pairs import are_rising, row_starts, sort_pairs, summed
+from recsys_accel.data.pairs import are_rising, places_of, row_starts, sort_pairs, summed
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError
 
@@ -116,18 +117,18 @@ class Interactions:
             f"A matrix of the shape {matrix.shape}, whose every row and column is an id,",
             "If most are empty, give a frame of its entries' rows and columns instead.",
         )
-        entries = matrix.tocoo(copy=False)
-        values = entries.data.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
-        if not np.isfinite(values).all():
+        matrix = matrix if matrix.format == "csr" else matrix.tocoo(copy=False)
+        rows, columns = places_of(matrix)
+        kind = np.float32 if matrix.dtype == np.float32 else np.float64
+        values = copied(matrix.data[: len(rows)], kind)
+        if not np.isfinite(extent(values)).all():
             at = np.isfinite(values).argmin()
-            raise DataError(
-                f"The matrix holds {values[at]} at ({entries.row[at]}, {entries.col[at]})."
-            )
+            raise DataError(f"The matrix holds {values[at]} at ({rows[at]}, {columns[at]}).")
         return Interactions(
             IdIndex(np.arange(matrix.shape[0]), "user"),
             IdIndex(np.arange(matrix.shape[1]), "item"),
-            entries.row.astype(np.int32, copy=matrix.format != "csr"),  # CSR has none to share.
-            entries.col.astype(np.int32),
+            rows,
+            columns,
             values,
         )
 

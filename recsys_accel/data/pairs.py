@@ -7,29 +7,50 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends import get_backend
-from recsys_accel.backends.spans import spans
-from recsys_accel.backends.threads import map_blocks
+from recsys_accel.backends.threads import copied, in_parts, map_blocks
 from recsys_accel.kernels.sparse_matrix import SparseMatrix
 from recsys_accel.matrices import of_arrays
 
 Codes = NDArray[np.int32]
-_CACHED = 1 << 16
+_GLANCE = 1 << 10  # Events, which are enough to show that most logs are in another order.
 _SMALL = 1_000_000  # Events. Up to here, loading the backend would take longer than it saves.
 
 
 def are_rising(users: Codes, items: Codes) -> bool:
     """Whether the events are in a matrix's order, and no pair is repeated."""
-    blocks = (slice(some.start, some.stop + 1) for some in spans(len(users), _CACHED))
-    return all(
-        ((u[1:] > u[:-1]) | ((u[1:] == u[:-1]) & (i[1:] > i[:-1]))).all()
-        for u, i in ((users[some], items[some]) for some in blocks)
-    )
+
+    def rise(some: slice) -> bool:
+        u, i = users[some.start : some.stop + 1], items[some.start : some.stop + 1]
+        return bool(((u[1:] > u[:-1]) | ((u[1:] == u[:-1]) & (i[1:] > i[:-1]))).all())
+
+    return rise(slice(0, _GLANCE)) and all(in_parts(rise, len(users)))
+
+
+def places_of(matrix: Any) -> tuple[Codes, Codes]:
+    """Return new arrays with the row and the column of each entry of a CSR or COO matrix."""
+    if matrix.format == "coo":
+        return copied(matrix.row, np.int32), copied(matrix.col, np.int32)
+    rows, starts = np.empty(matrix.nnz, np.int32), matrix.indptr
+
+    def fill(some: slice) -> None:
+        ends = np.array([some.start, some.stop], starts.dtype)
+        first, last = starts.searchsorted(ends, "right") - 1
+        lengths = np.diff(starts[first : last + 2].clip(*ends))
+        rows[some] = np.arange(first, first + len(lengths), dtype=np.int32).repeat(lengths)
+
+    in_parts(fill, len(rows))
+    return rows, copied(matrix.indices[: len(rows)], np.int32)
 
 
 def row_starts(users: Codes, count: int) -> NDArray[Any]:
     """Return the ``indptr`` of events whose users ascend. Bisecting all would miss the cache."""
-    firsts = np.append(0, np.flatnonzero(users[1:] != users[:-1]) + 1)[: len(users)]
-    starts = np.append(firsts, len(users))[np.searchsorted(users[firsts], np.arange(count + 1))]
+
+    def changes(some: slice) -> NDArray[np.intp]:
+        part = users[some.start : some.stop + 1]
+        return np.flatnonzero(part[1:] != part[:-1]) + (some.start + 1)
+
+    firsts = np.concatenate([[0], *in_parts(changes, len(users))])[: len(users)]
+    starts = np.append(firsts, len(users)).repeat(np.diff(users[firsts], prepend=-1, append=count))
     return starts.astype(np.int32 if len(users) < 2**31 else np.int64)
 
 

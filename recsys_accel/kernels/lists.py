@@ -11,6 +11,9 @@ from recsys_accel.backends.types import Floats, Integers
 NOTHING = -1
 """Fills the places of a top-k list for which no item is left."""
 
+MANY_USERS = 1024
+"""A request for this many is worth keeping all users' vectors and lists on a device."""
+
 
 class Lists(NamedTuple):
     """Ascending lists of item numbers: list ``n`` is ``items[starts[n]:stops[n]]``."""

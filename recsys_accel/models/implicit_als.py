@@ -11,6 +11,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.backends.threads import extent
 from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_choice, check_number
 from recsys_accel.errors import SettingError
@@ -152,7 +153,7 @@ class ImplicitALS(Alternating):
 
         def fold_in(preferences: sparse.csr_array) -> Floats:
             vectors = new_users.solve(pose(preferences))
-            self._finite(vectors.sum())
+            self._finite(float(vectors.sum()))
             return vectors
 
         def explain(preferences: sparse.csr_array, item: int) -> Reasons:
@@ -170,9 +171,9 @@ class ImplicitALS(Alternating):
         def weigh(xp: Any, values: Any) -> Any:
             return (xp.log1p(values) if self.confidence == "log" else values) * self.alpha
 
-        backend, largest = backend.preparing, preferences.data.max(initial=0)
+        backend, (least, largest) = backend.preparing, extent(preferences.data)
         self._finite(weigh(math, float(largest)), most=_LARGEST)
-        if preferences.data.min(initial=largest) == largest:  # As in a log of likes.
+        if least == largest:  # As in a log of likes.
             weights = backend.xp.full(preferences.nnz, weigh(np, largest), np.float32)
             return SparseMatrix.pattern(backend, preferences).with_values(weights)
         with backend.allowing_float64():
@@ -205,7 +206,7 @@ class ImplicitALS(Alternating):
         confidence = columns + team.total(weights.row_sums())
         with np.errstate(over="ignore"):
             ridge: Floats = (regularization * confidence**self.frequency_scaling).astype(np.float32)
-        self._finite(ridge.max())
+        self._finite(float(ridge.max()))
         return ridge
 
     def _pose(

@@ -114,8 +114,8 @@ class TruncatedSVD(FactorModel, RatingModel):
             for epoch in range(1, self.epochs + 1):
                 if epoch <= needed:
                     users = forward(items)
-                    squares, axes = np.linalg.eigh(backend.gram(users)[:width, :width])
-                    squares, axes = squares[::-1].clip(0), axes[:, ::-1].astype(np.float32)
+                    rising, vectors = np.linalg.eigh(backend.gram(users)[:width, :width])
+                    squares, axes = rising[::-1].clip(0), vectors[:, ::-1].astype(np.float32)
                 if epoch < needed:
                     # Centring the unwanted part of the spectrum on zero makes it fade faster.
                     items = back(users) - float(squares[-1] / 2) * items

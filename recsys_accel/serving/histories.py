@@ -9,6 +9,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.backends.threads import extent
 from recsys_accel.backends.types import Integers
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
@@ -54,7 +55,7 @@ class Histories:
     @cached_property
     def preferences(self) -> sparse.csr_array:
         """The pairs whose sum is positive. The others are seen, but not liked."""
-        if self.sums.data.min(initial=1) > 0:
+        if not self.sums.nnz or extent(self.sums.data)[0] > 0:
             return self.sums
         liked = self.sums.copy()
         np.maximum(liked.data, 0, out=liked.data)

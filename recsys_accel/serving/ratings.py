@@ -1,5 +1,6 @@
 """The ratings of a log, one a pair, and their scale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recsys_accel.backends.team import ALONE, Team
+from recsys_accel.backends.threads import copied, extent, in_parts
 from recsys_accel.backends.types import Integers, Mask
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.pairs import row_starts
@@ -57,19 +59,21 @@ class Ratings:
                 "Name their column with value=, or use a ranking model, such as ImplicitALS."
             )
         latest = log.latest()
-        values = np.zeros(0) if log.values is None else log.values[latest].astype(np.float64)
+        values = np.zeros(0) if log.values is None else copied(log.values[latest], np.float64)
         weights = None if log.weights is None else log.weights[latest].astype(np.float64)
         times = None if log.times is None else log.times[latest]
         starts = row_starts(log.user_codes[latest], len(log.users))
         matrix = sparse.csr_array(
             (values, log.item_codes[latest], starts), (len(log.users), len(log.items))
         )
+        everything = cls(matrix, weights, times, Lists.of(matrix), team)
+        if weights is None and np.abs(extent(values)).max() <= _LARGEST:  # So there is no NaN.
+            return everything
         if ((values > _LARGEST) | (values < -_LARGEST)).any():
             raise DataError(f"Ratings must lie within ±{_LARGEST:g}. Scale them down.")
         rated = ~np.isnan(values)
         if weights is not None:
             rated &= weights > 0
-        everything = cls(matrix, weights, times, Lists.of(matrix), team)
         if rated.all():
             return everything
         return everything._some(
@@ -81,9 +85,8 @@ class Ratings:
 
     def require_evidence(self) -> None:
         """Raise unless a model can learn from these."""
-        count, ones = self.team.total(
-            np.array([len(self), np.count_nonzero(self.matrix.data == 1)])
-        )
+        ones = sum(in_parts(lambda some: np.count_nonzero(self.matrix.data[some] == 1), len(self)))
+        count, ones = self.team.total(np.array([len(self), ones]))
         if not count:
             raise DataError(
                 "There is nothing to learn from this data: it has no rating of any weight."
@@ -135,15 +138,19 @@ class Ratings:
         """The weighted mean and standard deviation, which is 1 if all ratings are equal."""
         values, total = self.matrix.data, self.team.total
 
-        def weighted_sum(terms: Any) -> Any:
-            return total((terms if self.weights is None else terms * self.weights).sum())
+        def weighted_sum(function: Callable[[Doubles], Doubles]) -> Any:
+            def of_part(some: slice) -> Any:
+                terms = function(values[some])
+                return (terms if self.weights is None else terms * self.weights[some]).sum()
 
-        ends = self.team.gather([values.min(initial=np.inf), values.max(initial=-np.inf)])
+            return total(np.sum(in_parts(of_part, len(values))))
+
+        ends = self.team.gather(list(extent(values)) if len(self) else [np.inf, -np.inf])
         low, high = min(one[0] for one in ends), max(one[1] for one in ends)
         count = total(len(self))
         mass = count if self.weights is None else total(self.weights.sum())
-        mean = (weighted_sum(values) / mass).clip(low, high)
-        spread = np.sqrt(weighted_sum((values - mean) ** 2) / mass)
+        mean = (weighted_sum(np.asarray) / mass).clip(low, high)
+        spread = np.sqrt(weighted_sum(lambda part: (part - mean) ** 2) / mass)
         return Scale(*map(float, (mean, spread or 1, low, high, mass / count)))
 
     def confidence(self, scale: Scale) -> Doubles:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from recsys_accel.backends.threads import in_parts
 from recsys_accel.backends.types import Floats
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.kernels.lists import NOTHING, TopK
@@ -22,15 +23,24 @@ class _Lists(Table):
     @classmethod
     def of(cls, owners: NDArray[Any], best: TopK, ids: NDArray[Any], titles: Titles) -> Self:
         """Put each owner's list under these ids and titles."""
-        (count, k), found = best.items.shape, best.items.ravel()
-        ranks = np.empty((count, k), np.intp)
-        ranks[:] = np.arange(1, k + 1)
-        arrays = [owners.repeat(k), found, best.scores.ravel(), ranks.ravel()]
+        count, k = best.items.shape
+        whose, what, ranks = (np.empty((count, k), one) for one in (owners.dtype, ids.dtype, int))
+
+        def fill(some: slice) -> None:
+            whose[some], ranks[some] = owners[some, None], np.arange(1, k + 1)
+            ids.take(best.items[some], out=what[some], mode="wrap")
+
+        in_parts(fill, count, k)
+        found, arrays = (
+            best.items.ravel(),
+            [one.ravel() for one in (whose, what, best.scores, ranks)],
+        )
+        if titles is not None:
+            arrays.append(titles[found])
         if found.min(initial=0) == NOTHING:
             filled = found != NOTHING
             arrays = [array[filled] for array in arrays]
-        found, arrays[1] = arrays[1], ids.take(arrays[1])
-        return cls(*arrays, *([] if titles is None else [titles[found]]))
+        return cls(*arrays)
 
     def columns(self, titles: bool = False) -> dict[str, NDArray[Any]]:
         names = (field.name for field in fields(self) if titles or field.name != "title")

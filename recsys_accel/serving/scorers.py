@@ -13,7 +13,7 @@ from scipy import sparse
 from recsys_accel.backends import PLAIN, Backend
 from recsys_accel.backends.types import Array, Floats, Integers, Mask
 from recsys_accel.kernels.factor_top_k import FactorTopK
-from recsys_accel.kernels.lists import Lists, TopK
+from recsys_accel.kernels.lists import MANY_USERS, Lists, TopK
 from recsys_accel.kernels.pair_products import PairProducts
 from recsys_accel.kernels.sparse_product.queries import padded_block
 from recsys_accel.kernels.weighted_top_k import WeightedTopK
@@ -42,6 +42,10 @@ class Scorer(ABC):
     @abstractmethod
     def known(self, users: Integers) -> Any:
         """Return the queries of training users, by position."""
+
+    def known_to_rank(self, users: Integers) -> Any:
+        """Return what ``known`` does, in a form that only ``top_k`` has to take."""
+        return self.known(users)
 
     @abstractmethod
     def fold_in(self, evidence: Any) -> Any:
@@ -91,6 +95,16 @@ class ProductScorer(Scorer):
 
     def known(self, users: Integers) -> Floats | Array:
         return self._users[self._owner.to_device(users)]
+
+    def known_to_rank(self, users: Integers) -> Floats | Array:
+        if len(users) < MANY_USERS:
+            return self.known(users)
+        kept = self._kept_users
+        return kept[self._backend.owner_of(kept).to_device(users)]
+
+    @cached_property
+    def _kept_users(self) -> Floats | Array:
+        return self._backend.kept_for_requests(self._users)
 
     def known_pairs(self, users: Integers, items: Integers) -> Floats:
         """Score pairs of training users, which need no order."""

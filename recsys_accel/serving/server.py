@@ -28,7 +28,6 @@ MOST_RESULTS = 1_000_000_000
 """Users times ``k`` in one call. As ``Recommendations``, this many take 28 GB."""
 
 _RESULT_BYTES = 40
-_BLOCK_USERS = 1 << 15
 _BLOCK_CANDIDATES = 1 << 22
 
 
@@ -138,14 +137,14 @@ class Server:
         """Return each user's best ``k`` items, or as many as the catalogue has."""
         check_integer("k", k)
         offer = self._offer(audience, exclude_seen, candidates, exclude)
-        count, block = len(audience.ids), _BLOCK_USERS
+        count, block = len(audience.ids), self.backend.block_users
         most = len(self.data.items) if offer.allowed is None else int(offer.allowed.sum())
         if offer.candidates is not None:
             most = int((offer.candidates.stops - offer.candidates.starts).max(initial=0))
             block = min(block, _BLOCK_CANDIDATES // max(most, 1) + 1)
         k = max(1, min(int(k), most))
         best = _empty_lists(count, k)
-        for scorer, queries, places in self._queries(audience, block):
+        for scorer, queries, places in self._queries(audience, block, offer.candidates is None):
             if offer.candidates is None:
                 found = scorer.top_k(queries, k, offer.ruled_out(places), offer.allowed)
             else:
@@ -188,7 +187,7 @@ class Server:
             index.ids[rows], index, Lists(places, places + 1, rows), candidates, exclude
         )
         best = _empty_lists(len(rows), k)
-        for some in spans(len(rows), _BLOCK_USERS if offer.candidates is None else 1):
+        for some in spans(len(rows), self.backend.block_users if offer.candidates is None else 1):
             allowed = (
                 offer.allowed
                 if offer.candidates is None
@@ -219,7 +218,7 @@ class Server:
         vectors = np.zeros(
             (len(audience.rows), own.known(np.zeros(0, np.intp)).shape[1]), np.float32
         )
-        for scorer, queries, places in self._queries(audience, _BLOCK_USERS):
+        for scorer, queries, places in self._queries(audience, self.backend.block_users):
             if scorer is own:
                 vectors[places] = queries
         return vectors
@@ -260,12 +259,14 @@ class Server:
         edges = np.flatnonzero(np.diff(rows[pairs], prepend=ABSENT - 1, append=ABSENT - 1))
         users, lists = rows[pairs[edges[:-1]]], Lists(edges[:-1], edges[1:], pairs)
         for scorer, queries, places in self._queries(
-            replace(audience, ids=users, rows=users), _BLOCK_USERS
+            replace(audience, ids=users, rows=users), self.backend.block_users
         ):
             which, positions = lists.take(places).positions()
             yield scorer, queries, which, pairs[positions]
 
-    def _queries(self, audience: Audience, block: int) -> Iterator[tuple[Scorer, Any, Integers]]:
+    def _queries(
+        self, audience: Audience, block: int, to_rank: bool = False
+    ) -> Iterator[tuple[Scorer, Any, Integers]]:
         """Yield blocks of the audience: their scorer, their queries and their places."""
         for first in range(0, len(audience.rows), block):
             personal = audience.histories.informative[audience.rows[first : first + block]]
@@ -274,7 +275,8 @@ class Server:
                 others = np.flatnonzero(~personal) + first
                 yield self._fallback, self._fallback.known(np.zeros_like(others)), others
             if len(places) and audience.trained:
-                yield self._scorer, self._scorer.known(audience.rows[places]), places
+                known = self._scorer.known_to_rank if to_rank else self._scorer.known
+                yield self._scorer, known(audience.rows[places]), places
             elif len(places):
                 evidence = audience.histories.evidence(audience.rows[places])
                 yield self._scorer, self._scorer.fold_in(evidence), places

@@ -1,11 +1,12 @@
 """What a fit sends to the device and brings back, and that preparing there changes no result."""
 
 import gc
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import recsys_accel as ra
 from recsys_accel.backends import get_backend
@@ -70,6 +71,27 @@ def test_ease_on_cupy_brings_back_only_numbers_counts_and_lists(moved, matrix):
     assert set(moved["down"]) == {(matrix.shape[0], 7)}
     ra.EASE(neighbors=5, backend="cupy").fit(matrix)
     assert not large(one for one in moved["down"] if one[-1:] != (7,))
+
+
+def test_triton_keeps_what_large_requests_need_on_the_device(fused, monkeypatch):
+    monkeypatch.setattr("recsys_accel.kernels.lists.MANY_USERS", 5)
+    monkeypatch.setattr("recsys_accel.serving.scorers.MANY_USERS", 5)
+    on_cpu = ra.ImplicitALS(9, 2, backend="numpy").fit(TRAIN)
+    model = copy(copy(on_cpu).set_params(backend="cupy"))  # The second copy opens it there.
+    users, sent, send = on_cpu.user_ids_[:6], [], CupyBackend.to_device
+    model.recommend(on_cpu.user_ids_[-5:], k=1)
+
+    def watched(backend, array):
+        sent.append(array.size * isinstance(array, np.ndarray))
+        return send(backend, array)
+
+    monkeypatch.setattr(CupyBackend, "to_device", watched)
+    assert_array_equal(model.recommend(users, k=2).item, on_cpu.recommend(users, k=2).item)
+    assert max(sent) < 10
+    best = on_cpu.recommend(users, k=1)
+    other = ra.Interactions.from_frame({"user": best.user, "item": best.item})
+    found, right = (one.recommend(users, k=2, exclude=other).item for one in (model, on_cpu))
+    assert_array_equal(found, right)
 
 
 @pytest.mark.parametrize("make", [ra.ImplicitALS, ra.BPR, ra.ExplicitALS, ra.FunkSVD])

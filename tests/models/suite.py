@@ -172,7 +172,7 @@ class ModelSuite:
 
     def test_blocks_change_nothing(self, model, monkeypatch):
         whole = model.recommend(), all_scores(model)
-        monkeypatch.setattr("recsys_accel.serving.server._BLOCK_USERS", 8)
+        monkeypatch.setattr(model.server_.backend, "block_users", 8)
         assert_repeated_lists(model, model.recommend(), whole[0])
         assert_repeated(model, all_scores(model), whole[1])
 

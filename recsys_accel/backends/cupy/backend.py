@@ -18,6 +18,7 @@ class CupyBackend(Backend):
     table_multiple = 16  # Rows then start where a thread can load four numbers at once.
     batch_floats = 1 << 27
     block_scores = 1 << 26  # With their sort keys, about 2 GB.
+    block_users = 1 << 18
     largest_batch = 1 << 16
     shape_cost = 200_000  # The launches of one more batch.
 
@@ -58,6 +59,9 @@ class CupyBackend(Backend):
 
     def to_host(self, array: NDArray[Any] | Array) -> NDArray[Any]:
         return array if isinstance(array, np.ndarray) else self.xp.asnumpy(array)
+
+    def kept_for_requests(self, array: NDArray[Any] | Array) -> NDArray[Any] | Array:
+        return self.to_device(array) if 4 * array.nbytes < self.free_bytes() else array
 
     def synchronize(self, array: Array) -> None:
         self.xp.cuda.get_current_stream().synchronize()

@@ -3,7 +3,8 @@
 Tasks depend on the data alone, so results do not depend on the number of threads.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -15,7 +16,7 @@ from recsys_accel.backends.numpy.blas import serial_blas
 from recsys_accel.backends.numpy.memory import aligned_zeros
 from recsys_accel.backends.numpy.simd import LANES
 from recsys_accel.backends.spans import spans
-from recsys_accel.backends.threads import run_tasks
+from recsys_accel.backends.threads import at_most, run_tasks
 from recsys_accel.backends.types import Floats
 
 _TABLE_ROWS = 2048  # Rows of a table in one matrix product.
@@ -34,8 +35,11 @@ class NumpyBackend(Backend):
     def describe(self) -> str:
         return f"{super().describe()}, Numba {numba.__version__}, {self.threads} threads"
 
-    def working(self) -> AbstractContextManager[None]:
-        return serial_blas()  # Idle BLAS threads spin, and would take cores from ours.
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        # Idle BLAS threads spin, and would take cores from ours.
+        with serial_blas(), at_most(self.threads):
+            yield
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         return aligned_zeros(shape, dtype)

@@ -19,6 +19,7 @@ from recsys_accel.kernels.factor_top_k.arrays import FactorTopK
 from recsys_accel.kernels.fused import Fused, Variant
 from recsys_accel.kernels.lists import Lists, TopK
 from recsys_accel.kernels.selection.triton_search import (
+    KeptLists,
     Ranking,
     rank_in_groups,
     search,
@@ -52,7 +53,7 @@ class FusedFactorTopK(Fused, FactorTopK):
 
     def __init__(self, backend: Backend, items: Floats | Array, /) -> None:
         super().__init__(backend, items)
-        self._norms = self._norms_of(self._items)
+        self._norms, self._kept = self._norms_of(self._items), KeptLists(backend)
 
     def __call__(
         self, users: Floats | Array, k: int, excluded: Lists, allowed: Mask | None
@@ -66,7 +67,7 @@ class FusedFactorTopK(Fused, FactorTopK):
             backend.launch(bound_products, tiles, ranking, vectors, warps=8, tile=_TILE)
             backend.launch(search_products, ranking.users, ranking, vectors, warps=1)
 
-        return rank_in_groups(backend, stages, count, k, excluded, allowed)
+        return rank_in_groups(backend, stages, count, k, self._kept(excluded), allowed)
 
     def _norms_of(self, table: Array) -> Array:
         norms = self.backend.xp.empty(len(table), np.float32)

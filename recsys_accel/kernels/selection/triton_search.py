@@ -16,6 +16,7 @@ import triton
 import triton.language as tl
 from scipy import sparse
 
+from recsys_accel.backends import Backend
 from recsys_accel.backends.spans import spans
 from recsys_accel.backends.types import Array, Mask
 from recsys_accel.kernels import lists
@@ -43,6 +44,24 @@ class Ranking(NamedTuple):
     k: int
 
 
+class KeptLists:
+    """Leaves the items of the last large request's lists on the device, for the next."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._last: tuple[Any, Any] = (None, None)
+
+    def __call__(self, excluded: Lists) -> Lists:
+        """Return the same lists, with their items on the device if that is worth it."""
+        given, kept = self._last
+        if excluded.items is not given:
+            if len(excluded.starts) < lists.MANY_USERS:
+                return excluded
+            kept = self._backend.kept_for_requests(excluded.items.astype(np.int32, copy=False))
+            self._last = (excluded.items, kept)
+        return excluded._replace(items=kept)
+
+
 def rank_in_groups(
     backend: Any,
     stages: Callable[[slice, Ranking], None],
@@ -67,10 +86,12 @@ def rank_in_groups(
             groups=groups,
             k=int(k),
         )
-        listed = tuple(map(backend.to_device, excluded.take(some).compact()))
-        backend.launch(close_listed, users, ranking, listed, warps=2)
+        listed = excluded.take(some)
+        listed = listed.compact() if isinstance(listed.items, np.ndarray) else listed
+        backend.launch(close_listed, users, ranking, tuple(map(backend.to_device, listed)), warps=2)
         stages(some, ranking)
-        best.items[some], best.scores[some] = map(backend.to_host, (ranking.items, ranking.scores))
+        xp.asnumpy(ranking.items, out=best.items[some])
+        xp.asnumpy(ranking.scores, out=best.scores[some])
     return best
 
 

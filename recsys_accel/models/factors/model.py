@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.spans import spans
+from recsys_accel.backends.threads import in_parts
 from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_integer
 from recsys_accel.kernels.row_solves import RequestSolver, RowProblems
@@ -20,7 +20,6 @@ from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder, by_vectors
 
 MOST_FACTORS = 2048
-_CACHED_FLOATS = 1 << 16
 
 
 class Footprint(NamedTuple):
@@ -77,13 +76,26 @@ class FactorModel(Recommender):
 
 
 def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: float) -> Floats:
-    """Draw vectors of about this length."""
-    vectors = np.empty((rows, factors), np.float32)
-    for some in spans(rows, _CACHED_FLOATS // factors):
-        block = rng.random(dtype=np.float32, out=vectors[some])
-        block -= 0.5
-        block *= length * math.sqrt(12 / factors)
-    return vectors
+    """Draw vectors of about this length. Each thread skips ahead to its part of the stream."""
+    numbers, state = np.empty(rows * factors, np.float32), rng.bit_generator.state
+    waiting = state["has_uint32"]  # A step of the generator gives two numbers.
+
+    def draw(some: slice) -> None:
+        bits = np.random.PCG64(0)
+        bits.state = state
+        own = np.random.Generator(bits)
+        if some.start:
+            steps, odd = divmod(some.start - waiting, 2)
+            bits.advance(steps)
+            own.random(odd, np.float32)
+        part = own.random(dtype=np.float32, out=numbers[some])
+        part -= 0.5
+        part *= length * math.sqrt(12 / factors)
+        if some.stop == len(numbers):
+            rng.bit_generator.state = bits.state
+
+    in_parts(draw, len(numbers))
+    return numbers.reshape(rows, factors)
 
 
 def unpadded(table: Array, factors: int) -> Array:
