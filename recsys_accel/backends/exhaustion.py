@@ -3,18 +3,16 @@
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from recsys_accel.errors import RecsysError, TooLargeError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # XLA and CUDA's libraries each have one type for all failures, so only the text tells.
 _SIGNS = re.compile(r"^.*(RESOURCE_EXHAUSTED|[Oo]ut of memory|_STATUS_ALLOC_FAILED).*", re.M)
 
 
-def explaining_exhaustion(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def explaining_exhaustion[**Arguments, Result](
+    work: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Make a function raise ``TooLargeError`` where JAX or CuPy can get no more memory."""
 
     @wraps(work)

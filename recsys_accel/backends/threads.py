@@ -11,16 +11,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from recsys_accel.backends.spans import spans
 from recsys_accel.machine import usable_cores
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _MOST_THREADS = 256
 _BLOCK = 1 << 17
@@ -53,7 +50,9 @@ def on_this_thread(stop: Event) -> Iterator[None]:
         _alone.reset(token)
 
 
-def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+def run_tasks[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> list[Result]:
     """Return ``work(task)`` for each task, in order.
 
     The calling thread takes tasks too, and so notices an interrupt within one task's time.

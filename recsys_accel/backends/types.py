@@ -1,13 +1,13 @@
 """The names of arrays in signatures."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = Any
+type Array = Any
 """An array in a backend's own library, on its device."""
 
-Floats: TypeAlias = NDArray[np.float32]
-Integers: TypeAlias = NDArray[np.signedinteger[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.float32]
+type Integers = NDArray[np.signedinteger[Any]]
+type Mask = NDArray[np.bool_]

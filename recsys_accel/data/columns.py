@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.errors import DataError
 
-Column: TypeAlias = str | int
+type Column = str | int
 """A column's name, its position from 0, or ``False`` for none."""
 
-Named: TypeAlias = Mapping[str, Column | None]
+type Named = Mapping[str, Column | None]
 """The columns that the caller chose, by role. ``None`` leaves a role to be recognised."""
 
-Chooser: TypeAlias = Callable[[Sequence[str]], dict[str, int]]
+type Chooser = Callable[[Sequence[str]], dict[str, int]]
 """From the names of columns to each role's position."""
 
 

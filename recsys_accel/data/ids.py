@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.errors import UnknownIdError
 
-Id: TypeAlias = int | str
-Ids: TypeAlias = Id | Iterable[Any]
+type Id = int | str
+type Ids = Id | Iterable[Any]
 """One id, or several in a list, an array or a series."""
 
 ABSENT = -1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 from recsys_accel.backends.threads import on_this_thread
 from recsys_accel.errors import ClusterError
@@ -14,7 +14,6 @@ from recsys_accel.extras import require
 from recsys_accel.machine import usable_cores
 from recsys_accel.models import Recommender
 
-Model = TypeVar("Model", bound=Recommender)
 _PATIENCE = 30  # Seconds, for a scheduler to answer and for a worker to come.
 
 
@@ -25,7 +24,7 @@ class Workers:
     jobs: int
     are_remote: bool = False
 
-    def fixed(self, model: Model) -> Model:
+    def fixed[Model: Recommender](self, model: Model) -> Model:
         """Return a model to send. Where threads decide the result, it has this machine's."""
         if not self.are_remote:
             return model

@@ -1,7 +1,7 @@
 """Which items each user may be offered."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
 from recsys_accel.kernels.lists import Lists
 
-ItemFilter: TypeAlias = Ids | Interactions | None
+type ItemFilter = Ids | Interactions | None
 """Item ids for everyone, or ``Interactions`` that list items for each user."""
 
 

@@ -57,7 +57,7 @@ def import_implicit(device: str) -> Any:
             import_module("cuda.pathfinder").load_nvidia_dynamic_lib(library)
     implicit = import_module("implicit")
     if device == "gpu" and not implicit.gpu.HAS_CUDA:
-        raise ImportError("implicit cannot use the GPU. It needs the extra gpu-peers.")
+        raise ImportError("implicit cannot use the GPU. It needs the group gpu-peers.")
     return implicit
 
 

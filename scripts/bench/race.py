@@ -11,9 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 Row = dict[str, Any]
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -44,7 +43,7 @@ class Lap:
     peak_mb: float | None = None
 
 
-def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+def timed[Result](work: Callable[[], Result]) -> tuple[float, Result]:
     """Return the seconds that ``work`` takes, and its result."""
     started = time.perf_counter()
     result = work()
@@ -59,7 +58,7 @@ def peak_mb() -> float | None:
     return int(status.read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def in_fresh_process(work: Callable[[], Result]) -> Result:
+def in_fresh_process[Result](work: Callable[[], Result]) -> Result:
     """Keep one library's threads, memory and GPU pool from touching another's."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work).result()

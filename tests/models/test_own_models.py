@@ -78,12 +78,19 @@ def test_a_model_of_ratings():
         ({"learn": lambda *_: {}, "score": lambda *_: np.ones((23, 37))}, r"shape \(23, 37\)"),
         ({"learn": lambda *_: {}, "score": lambda *_: np.full(23, np.nan)}, "NaN"),
         ({"learn": lambda *_: {}}, "needs a method score"),
-        ({"__annotations__": {"power": float}, "power": 1}, "@dataclass"),
     ],
 )
 def test_slips_are_named(methods, cause):
     with pytest.raises(ra.SettingError, match=cause):
         type("Slip", (ra.Recommender,), methods)().fit(MATRIX).recommend()
+
+
+def test_settings_without_the_decorator_are_named():
+    class Slip(ra.Recommender):
+        power: float = 1
+
+    with pytest.raises(ra.SettingError, match="@dataclass"):
+        Slip().fit(MATRIX)
 
 
 def logistic(margin):

@@ -4,9 +4,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
-History: TypeAlias = dict[str, list[float]]
+type History = dict[str, list[float]]
 """Columns with an entry an epoch: ``epoch``, ``seconds`` and the model's own, such as ``loss``."""
 
 

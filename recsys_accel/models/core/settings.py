@@ -1,5 +1,6 @@
 """A model's settings: the fields of a dataclass, handled as scikit-learn handles them."""
 
+import inspect
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
@@ -38,7 +39,7 @@ class Settings:
         """Raise ``SettingError`` if a setting is impossible. ``fit`` does this first."""
         kind = type(self)
         if "__dataclass_fields__" not in vars(kind) and (
-            "__init__" in vars(kind) or set(vars(kind).get("__annotations__", ())) - {"feedback"}
+            "__init__" in vars(kind) or inspect.get_annotations(kind).keys() - {"feedback"}
         ):
             raise SettingError(f"Declare {kind.__name__}'s settings as fields, under @dataclass.")
         check_integer("seed", self.seed, least=0)
