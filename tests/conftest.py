@@ -30,8 +30,11 @@ def has_gpu():
 
 
 def pytest_configure():
-    if not has_gpu():  # Triton reads this when it is imported, by whichever test.
-        os.environ["TRITON_INTERPRET"] = "1"
+    if has_gpu():
+        return
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported, by any test.
+    # The tests' programs take far longer to compile than to run, and LLVM takes much of that.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
 @pytest.fixture
