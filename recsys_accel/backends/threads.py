@@ -99,7 +99,7 @@ def map_blocks(work: Callable[[Any], Any], array: NDArray[Any], dtype: DTypeLike
     return result
 
 
-def in_parts(work: Callable[[slice], Result], count: int, width: int = 1) -> list[Result]:
+def in_parts[Result](work: Callable[[slice], Result], count: int, width: int = 1) -> list[Result]:
     """Return ``work(some)`` for each part of a pass over ``count`` rows of ``width`` entries."""
     if count * width <= _PART:
         return [work(slice(0, count))]
