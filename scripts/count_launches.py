@@ -107,7 +107,7 @@ def _jobs(meter: Meter) -> Iterator[Job]:
 
     def als_epoch(model: Any, data: Callable[[], Any]) -> Counts:
         # Each side reads a vector for each entry: for the residual, and again in each step.
-        least = 2 * (1 + model.cg_steps) * data().nnz * 4 * model.factors
+        least = 2 * (1 + 2) * data().nnz * 4 * model.factors
         return epoch(model, data, _SAMPLED) | {"least": least}
 
     def validated_epoch() -> Counts:

@@ -89,3 +89,9 @@ def test_bpr_and_item_knn_reach_the_figures_of_bars_on_gowalla(gowalla):
 )
 def test_ease_matches_the_figures_of_bars_on_gowalla(gowalla):
     assert gowalla(ra.EASE(80)) == pytest.approx([0.176493, 0.146657], abs=2e-4)
+
+
+def test_als_converges_on_play_counts_as_linear_confidences(public_data):
+    train, test = ra.split.by_user(ra.read(public_data / "lastfm-2k/user_artists.dat"), 0.2)
+    model = ra.ImplicitALS(64, 15, 0.05, 2.0, "linear").fit(train)
+    assert ra.evaluate(model, test)["ndcg@10"] > 0.125  # Two steps reach 0.06, and implicit 0.112.

@@ -35,6 +35,7 @@ def rmse(public_data):
     ("name", "model", "most"),
     [
         ("ml-100k", ra.FunkSVD(100, 20, 0.005, 0.02), 0.939),
+        ("ml-100k", ra.FunkSVD(100, 20, 0.005, 0.02, biases=False), 0.943),
         ("ml-100k", ra.FunkSVD(), 0.915),
         ("ml-100k", ra.FunkSVD(20, 20, 0.007, 0.02, implicit=True), 0.924),
         ("ml-100k", ra.Baseline(user_regularization=15, item_regularization=10), 0.945),

@@ -50,7 +50,8 @@ def row_starts(users: Codes, count: int) -> NDArray[Any]:
         return np.flatnonzero(part[1:] != part[:-1]) + (some.start + 1)
 
     firsts = np.concatenate([[0], *in_parts(changes, len(users))])[: len(users)]
-    starts = np.append(firsts, len(users)).repeat(np.diff(users[firsts], prepend=-1, append=count))
+    rows_begun = np.diff(users[firsts], prepend=-1, append=count)  # Empty ones begin there too.
+    starts: NDArray[Any] = np.append(firsts, len(users)).repeat(rows_begun)
     return starts.astype(np.int32 if len(users) < 2**31 else np.int64)
 
 

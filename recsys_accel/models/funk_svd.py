@@ -25,6 +25,7 @@ from recsys_accel.serving.scorers import Scorer
 
 _WARM_UP = 20  # Epochs over which an L1 penalty sets in. At once, it would zero the small start.
 _START = 0.3  # The length of the first vectors.
+_SPARE = 8  # With this many factors, two can start as stand-ins for absent biases.
 _WORST = 4  # The mean squared error of a sound fit, in variances. The mean rating alone has 1.
 
 
@@ -187,8 +188,11 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
         self, counts: Mapping[str, Integers], rng: np.random.Generator
     ) -> dict[str, Floats]:
         vectors = {}
-        for side in ("user", "item"):
+        for column, side in enumerate(("user", "item")):
             vectors[side] = random_vectors(rng, len(counts[side]), self.factors, _START)
+            if not self.biases and self.factors >= _SPARE:
+                # Opposite a column of ones, a factor learns a bias, without first having to grow.
+                vectors[side][:, column] = 1
             vectors[side][counts[side] == 0] = 0
         return vectors | ({"implicit": np.zeros_like(vectors["item"])} if self.implicit else {})
 

@@ -55,7 +55,8 @@ class ImplicitALS(Alternating):
         confidence: ``"log"`` or ``"linear"``.
         frequency_scaling: From 0, the same penalty for every row, to 1.
         solver: ``"cg"`` improves each vector by conjugate gradients; ``"exact"`` solves for it.
-        cg_steps: Steps of conjugate gradients for each vector in each epoch.
+        cg_steps: Steps of conjugate gradients for each vector in each epoch. ``"auto"`` takes
+            two, and more for large confidences.
 
     References:
         Hu, Koren and Volinsky, Collaborative Filtering for Implicit Feedback Datasets, 2008.
@@ -74,7 +75,7 @@ class ImplicitALS(Alternating):
     confidence: str = "log"
     frequency_scaling: float = 0.0
     solver: str = "cg"
-    cg_steps: int = 2
+    cg_steps: int | str = "auto"
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -92,9 +93,11 @@ class ImplicitALS(Alternating):
         by_user, team = self._weights(histories.preferences, backend), backend.team
         by_item = by_user.transposed()
         count, extra = team.total(np.array([by_user.nnz, by_user.total()]))
-        regularization = self._regularization(by_user, by_item, 1 + extra / count, team)
+        confidence = self._finite(1 + extra / count)
+        regularization = self._regularization(by_user, by_item, confidence, team)
         problems = [
-            self._pose(side, regularization, self._steps(), team) for side in (by_item, by_user)
+            self._pose(side, regularization, self._steps(confidence), team)
+            for side in (by_item, by_user)
         ]
         if run.start is None:
             problems[0] = replace(problems[0], reach=_REACH)

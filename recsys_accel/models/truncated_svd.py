@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ from recsys_accel.serving.ratings import Ratings
 from recsys_accel.serving.scorers import ProductScorer, Reasons, Scorer
 
 _RESOLVED = 1e-5  # The least ratio of squared singular values that float32 can be trusted with.
+_USUAL = 16
 _SMALL = 256  # A matrix with no more rows or columns is decomposed whole, and so exactly.
 
 
@@ -41,7 +42,8 @@ class TruncatedSVD(FactorModel, RatingModel):
     the whole matrix, which leaves a sparse one to decompose. A prediction adds it again.
 
     Args:
-        factors: The rank.
+        factors: The rank. ``"auto"`` is 16, of which a ranking model keeps at most half of the
+            matrix's own rank. With all of that, it would score every unseen item 0.
         epochs: Multiplications by the matrix and its transpose. The leading components settle
             first; more epochs make the last ones exact too.
         weighted: Whether the matrix holds summed values, rather than ones. Not for ratings.
@@ -58,7 +60,7 @@ class TruncatedSVD(FactorModel, RatingModel):
     [2.0, 1.0]
     """
 
-    factors: int = 16
+    factors: int | str = "auto"  # type: ignore[assignment]
     epochs: int = 6
     weighted: bool = False
     feedback: str = "implicit"
@@ -75,6 +77,10 @@ class TruncatedSVD(FactorModel, RatingModel):
     def singular_values_(self) -> Floats:
         """The diagonal of ``S``, largest first."""
         return self.parameters_["singular_values"]
+
+    @property
+    def _columns(self) -> int:
+        return _USUAL if self.factors == "auto" else cast("int", self.factors)
 
     def _footprint(self) -> Footprint:
         return Footprint(3.8, 30 if self.feedback == "ratings" else 12)
@@ -97,14 +103,14 @@ class TruncatedSVD(FactorModel, RatingModel):
         scale = float(np.abs(matrix.data).max())  # An epoch takes the values to their fourth power.
         if not scale:
             users, items = (np.zeros((rows, 0)) for rows in matrix.shape)
-            return _padded(users, np.zeros(0), items, self.factors), {}
+            return _padded(users, np.zeros(0), items, self._columns), {}
         matrix.data /= scale
         scale *= unit
         placed = SparseMatrix.of(backend, matrix)
         forward, back = (SparseProduct(backend, one) for one in (placed, placed.transposed()))
         smaller = min(matrix.shape)
         width = (
-            smaller if smaller <= _SMALL else min(smaller, (self.factors * 9 // 8 + 23) // 16 * 16)
+            smaller if smaller <= _SMALL else min(smaller, (self._columns * 9 // 8 + 23) // 16 * 16)
         )
         rng = np.random.default_rng(self.seed)
         start = backend.table(random_vectors(rng, matrix.shape[0], width, 1.0))
@@ -120,9 +126,9 @@ class TruncatedSVD(FactorModel, RatingModel):
                     # Centring the unwanted part of the spectrum on zero makes it fade faster.
                     items = back(users) - float(squares[-1] / 2) * items
                     items = _orthonormal(backend, backend.rotate(items, axes), width)
-                log.add(captured=float(squares[: self.factors].sum()) * scale**2)
+                log.add(captured=float(squares[: self._columns].sum()) * scale**2)
 
-        kept = min(self.factors, width)
+        kept = min(self._columns, width)
         if squares[kept - 1] > _RESOLVED * squares[0]:
             singular = np.sqrt(squares[:kept])
             users, items = (
@@ -131,7 +137,11 @@ class TruncatedSVD(FactorModel, RatingModel):
             )
         else:
             users, singular, items = _in_float64(matrix, kept, rng)
-        return _padded(users * scale, singular * scale, items, self.factors), log.history
+        if (self.factors, self.feedback) == ("auto", "implicit"):
+            rank = smaller if singular.all() else np.count_nonzero(singular)
+            half = slice(max(1, rank // 2))
+            users, singular, items = users[:, half], singular[half], items[:, half]
+        return _padded(users * scale, singular * scale, items, self._columns), log.history
 
     def _scorer(
         self, parameters: Parameters, histories: Histories | Ratings, backend: Backend

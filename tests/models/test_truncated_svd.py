@@ -75,3 +75,14 @@ def test_one_huge_play_count_does_not_erase_the_other_components(backend, outlie
     values[0, 0] = outlier
     model = ra.TruncatedSVD(8, weighted=True, backend=backend).fit(sparse.csr_array(values))
     assert_allclose(model.singular_values_, np.linalg.svd(values)[1][:8], rtol=1e-4)
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+def test_the_default_ranks_a_matrix_that_it_could_reproduce(copies):
+    liked = [[0], [0, 1], [0, 1], [0, 1], [4, 5], [4, 5], [2, 3]] * copies
+    pairs = [(user, item) for user, items in enumerate(liked) for item in items]
+    found = ra.TruncatedSVD().fit(dict(zip(("user", "item"), np.transpose(pairs), strict=True)))
+    best = found.recommend(0, k=2)
+    assert best.item[0] == 1
+    # The leading eigenvector of [[4, 3], [3, 3]] has entries whose product is 3 / sqrt(37).
+    assert_allclose(best.score, [3 / 37**0.5, 0], atol=1e-5)

@@ -1,5 +1,6 @@
 """What the two kinds of alternating least squares share."""
 
+import math
 from dataclasses import dataclass, field
 
 from recsys_accel.backends import Backend, get_mesh
@@ -26,14 +27,22 @@ class Alternating(FactorModel, Iterative):
         super().check_settings()
         settings = self.get_params()
         check_choice("solver", settings["solver"], ["cg", "exact"])
-        check_integer("cg_steps", settings["cg_steps"], most=MOST_FACTORS)
+        if settings["cg_steps"] != "auto":
+            check_integer("cg_steps", settings["cg_steps"], most=MOST_FACTORS)
         if self.devices not in (None, "all"):
             check_integer("Unless it is 'all', devices", self.devices)
 
-    def _steps(self) -> int | None:
-        """Return the ``steps`` of ``RowProblems``."""
+    def _steps(self, confidence: float = 1.0) -> int | None:
+        """Return the ``steps`` of ``RowProblems`` whose entries have this mean confidence.
+
+        A system's condition number grows with the confidence, and the steps with its square root.
+        """
         settings = self.get_params()
-        return settings["cg_steps"] if settings["solver"] == "cg" else None
+        if settings["solver"] != "cg":
+            return None
+        if settings["cg_steps"] == "auto":
+            return min(max(round(math.sqrt(confidence) / 3), 2), 16)
+        return int(settings["cg_steps"])
 
     def _training_backend(self) -> Backend:
         if self.devices is None:

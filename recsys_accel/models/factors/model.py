@@ -47,8 +47,13 @@ class FactorModel(Recommender):
 
     def check_settings(self) -> None:
         super().check_settings()
-        check_integer("factors", self.factors, most=MOST_FACTORS)
+        check_integer("factors", self._columns, most=MOST_FACTORS)
         check_integer("epochs", self.epochs)
+
+    @property
+    def _columns(self) -> int:
+        """The number that ``factors`` stands for."""
+        return self.factors
 
     def _footprint(self) -> Footprint:
         """Return what a fit was measured to add to its prepared data."""
@@ -56,19 +61,19 @@ class FactorModel(Recommender):
 
     def _effort(self, matrix: sparse.csr_array) -> Effort:
         copies, for_a_pair, for_an_item = self._footprint()
-        tables = 4 * (copies + 2) * (self.factors + 16) * sum(matrix.shape)
+        tables = 4 * (copies + 2) * (self._columns + 16) * sum(matrix.shape)
         return Effort(
-            self._step_seconds * matrix.nnz * self.factors * self.epochs,
+            self._step_seconds * matrix.nnz * self._columns * self.epochs,
             tables + (for_a_pair + _PREPARING) * matrix.nnz + for_an_item * matrix.shape[1],
         )
 
     def _require_memory(self, histories: Any, backend: Backend) -> None:
         (users, items), entries = histories.matrix.shape, histories.matrix.nnz
-        table = 4 * (self.factors + -self.factors % 16)
+        table = 4 * (self._columns + -self._columns % 16)
         copies, for_a_pair, for_an_item = self._footprint()
         backend.require_memory(
             copies * table * (users + items) + for_a_pair * entries + for_an_item * items,
-            f"{type(self).__name__} with {self.factors:,} factors for {users:,} users, "
+            f"{type(self).__name__} with {self._columns:,} factors for {users:,} users, "
             f"{items:,} items and {entries:,} pairs",
             "Lower factors, or drop rare items with filter(min_item_count=).",
         )
@@ -95,7 +100,7 @@ def random_vectors(rng: np.random.Generator, rows: int, factors: int, length: fl
     waiting = state["has_uint32"]  # A step of the generator gives two numbers.
 
     def draw(some: slice) -> None:
-        bits = np.random.PCG64(0)
+        bits: Any = np.random.PCG64(0)
         bits.state = state
         own = np.random.Generator(bits)
         if some.start:
