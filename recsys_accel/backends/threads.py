@@ -99,11 +99,15 @@ def map_blocks(work: Callable[[Any], Any], array: NDArray[Any], dtype: DTypeLike
     return result
 
 
-def in_parts[Result](work: Callable[[slice], Result], count: int, width: int = 1) -> list[Result]:
+def in_parts[Result](
+    work: Callable[[slice], Result], count: int, width: int = 1, threads: int = _PASS_THREADS
+) -> list[Result]:
     """Return ``work(some)`` for each part of a pass over ``count`` rows of ``width`` entries."""
     if count * width <= _PART:
         return [work(slice(0, count))]
-    return run_tasks(work, spans(count, _PART // width + 1), min(usable_cores(), _PASS_THREADS))
+    return run_tasks(
+        work, spans(count, _PART // width + 1), min(usable_cores(), threads, _PASS_THREADS)
+    )
 
 
 def copied(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.team import ALONE, Team
-from recsys_accel.backends.threads import extent
+from recsys_accel.backends.threads import in_parts
 from recsys_accel.backends.types import Integers
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import DataError
@@ -29,6 +29,7 @@ class Histories:
         """With ``seen``, only its pairs are kept off the users' lists."""
         self._team = team
         self.sums, self._pairs = sums, Lists.of(sums)
+        self._least = min(in_parts(lambda some: sums.data[some].min(initial=1), len(sums.data)))
         self.seen = self._pairs if seen is None else Lists.of(seen)
         self.shared: dict[Any, Any] | None = None
         """Where fits may leave work for the next, once ``share_work`` has allowed it."""
@@ -55,7 +56,7 @@ class Histories:
     @cached_property
     def preferences(self) -> sparse.csr_array:
         """The pairs whose sum is positive. The others are seen, but not liked."""
-        if not self.sums.nnz or extent(self.sums.data)[0] > 0:
+        if self._least > 0:
             return self.sums
         liked = self.sums.copy()
         np.maximum(liked.data, 0, out=liked.data)

@@ -68,7 +68,9 @@ class Requests(ABC):
         server = self.server_
         audience = server.known_users(users, unknown)
         best = server.rank(audience, k, exclude_seen, candidates, exclude)
-        return Recommendations.of(audience.ids, best, server.data.item_ids, server.data.titles)
+        return Recommendations.of(
+            audience.ids, best, server.data.item_ids, server.data.titles, server.backend.threads
+        )
 
     @explaining_exhaustion
     def recommend_for(
@@ -87,7 +89,9 @@ class Requests(ABC):
         server = self.server_
         audience = server.new_users(history)
         best = server.rank(audience, k, exclude_seen, candidates, exclude)
-        return Recommendations.of(audience.ids, best, server.data.item_ids, server.data.titles)
+        return Recommendations.of(
+            audience.ids, best, server.data.item_ids, server.data.titles, server.backend.threads
+        )
 
     @explaining_exhaustion
     def predict(
@@ -123,6 +127,7 @@ class Requests(ABC):
             *self.server_.similar(data.items, items, k, candidates, exclude),
             data.item_ids,
             data.titles,
+            self.server_.backend.threads,
         )
 
     @explaining_exhaustion
@@ -136,7 +141,10 @@ class Requests(ABC):
         """Do for users what ``similar_items`` does. EASE compares their histories by the cosine."""
         data = self.server_.data
         return SimilarUsers.of(
-            *self.server_.similar(data.users, users, k, candidates, exclude), data.user_ids, None
+            *self.server_.similar(data.users, users, k, candidates, exclude),
+            data.user_ids,
+            None,
+            self.server_.backend.threads,
         )
 
     @explaining_exhaustion

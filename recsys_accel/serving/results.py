@@ -21,7 +21,9 @@ class _Lists(Table):
     """Flat arrays: whom a list is for, what is on it, the score, the rank and any title."""
 
     @classmethod
-    def of(cls, owners: NDArray[Any], best: TopK, ids: NDArray[Any], titles: Titles) -> Self:
+    def of(
+        cls, owners: NDArray[Any], best: TopK, ids: NDArray[Any], titles: Titles, threads: int
+    ) -> Self:
         """Put each owner's list under these ids and titles."""
         count, k = best.items.shape
         whose, what, ranks = (np.empty((count, k), one) for one in (owners.dtype, ids.dtype, int))
@@ -30,7 +32,7 @@ class _Lists(Table):
             whose[some], ranks[some] = owners[some, None], np.arange(1, k + 1)
             ids.take(best.items[some], out=what[some], mode="wrap")
 
-        in_parts(fill, count, k)
+        in_parts(fill, count, k, threads)
         found, arrays = (
             best.items.ravel(),
             [one.ravel() for one in (whose, what, best.scores, ranks)],

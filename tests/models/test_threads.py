@@ -28,8 +28,10 @@ def test_it_reaches_every_backend(any_cupy, place):
     ids=["als", "svd++"],
 )
 def test_one_thread_asks_for_no_other(log, model, monkeypatch, tmp_path):
+    matrix = log.to_sparse()
     monkeypatch.setattr(threads, "_pool", lambda _: pytest.fail("A second thread was asked for."))
+    model.fit(matrix)
     model.fit(log).update(log, epochs=1).save(tmp_path / "a.model")
     opened = ra.load(tmp_path / "a.model", threads=1)
-    assert len(opened.recommend_for(log, k=1)) == 3000
+    assert len(opened.recommend_for(log, k=100)) == 300_000
     assert len(opened.predict(np.ones(100_000, int), 1)) == 100_000

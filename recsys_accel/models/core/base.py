@@ -204,7 +204,8 @@ class Recommender(Settings, Requests):
         if isinstance(data, Prepared) and data.feedback == self.feedback:
             return data
         self.check_settings()
-        return self._prepare(as_interactions(data), ALONE)
+        with at_most(self.threads):
+            return self._prepare(as_interactions(data), ALONE)
 
     def _prepare(self, data: Interactions, team: Team) -> Prepared:
         with at_most(self.threads):
