@@ -279,7 +279,9 @@ class Server:
                 yield self._scorer, known(audience.rows[places]), places
             elif len(places):
                 evidence = audience.histories.evidence(audience.rows[places])
-                yield self._scorer, self._scorer.fold_in(evidence), places
+                with at_most(self.backend.threads):
+                    queries = self._scorer.fold_in(evidence)
+                yield self._scorer, queries, places
 
 
 def _empty_lists(count: int, k: int) -> TopK:
