@@ -38,6 +38,12 @@ def pytest_configure():
 
 
 @pytest.fixture
+def optimised_jax(monkeypatch):
+    """Let the processes that a test starts compile as a user's do, for programs that run long."""
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+
+
+@pytest.fixture
 def any_cupy(monkeypatch):
     """Make ``backend="cupy"`` work: on the GPU if there is one, else on the stand-in."""
     if not has_gpu():

@@ -59,7 +59,7 @@ def bench(monkeypatch):
     return lambda name: import_module(f"bench.{name}")
 
 
-def test_the_rehearsal_covers_every_model_and_passes(tmp_path):
+def test_the_rehearsal_covers_every_model_and_passes(tmp_path, optimised_jax):
     only = "Checks|Bandwidth|ALS, 64|Tests, jax.*test_popular|Tests, triton.*test_cooccurrence"
     rows = rows_of(SCRIPT, tmp_path, "--rehearse", "--only", only, status=0)
     passed = {row["name"].split(",")[0] for row in rows if row["status"] == "passed"}

@@ -73,7 +73,7 @@ def shop(tmp_path):
 
 
 @each_page
-def test_commands(page, shop, cluster_key):
+def test_commands(page, shop, cluster_key, optimised_jax):
     """Hosts become this machine. Commands that install or measure are only checked."""
     for block in blocks(page, "sh"):
         if "recsys-accel cluster" in block:  # Its lines start at once, and the key must be there.

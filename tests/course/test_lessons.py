@@ -6,6 +6,7 @@ import recsys_accel as ra
 from recsys_accel.course import notebooks, pages
 
 nbformat = pytest.importorskip("nbformat")
+pytestmark = pytest.mark.usefixtures("optimised_jax")
 
 SIZE = 25_000
 
