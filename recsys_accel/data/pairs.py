@@ -51,8 +51,9 @@ def row_starts(users: Codes, count: int) -> NDArray[Any]:
 
     firsts = np.concatenate([[0], *in_parts(changes, len(users))])[: len(users)]
     rows_begun = np.diff(users[firsts], prepend=-1, append=count)  # Empty ones begin there too.
-    starts: NDArray[Any] = np.append(firsts, len(users)).repeat(rows_begun)
-    return starts.astype(np.int32 if len(users) < 2**31 else np.int64)
+    starts = np.append(firsts, len(users)).repeat(rows_begun)
+    kind: Any = np.int32 if len(users) < 2**31 else np.int64
+    return np.asarray(starts, kind)
 
 
 def sort_pairs(

@@ -36,9 +36,10 @@ def make_key() -> None:
 
 def security() -> Any:
     """Return Dask's settings for TLS, under which both ends must prove that they have the key."""
-    dask, x509 = (
-        require(one, "A cluster", "cluster") for one in ("distributed", "cryptography.x509")
-    )
+    require("distributed", "A cluster", "cluster")
+    x509 = require("cryptography.x509", "A cluster", "cluster")
+    from recsys_accel.evaluation.cluster_tls import ClusterSecurity
+
     if not (path := key_file()).is_file():
         raise ClusterError(
             f"There is no key at {path}. Copy that file from the host that started the cluster, "
@@ -54,4 +55,4 @@ def security() -> Any:
         raise ClusterError(f"The cluster's key, {path}, expired on {expiry:%Y-%m-%d}. {_RENEW}")
     roles = ("client", "scheduler", "worker")
     files = {f"tls_{role}_{part}": str(path) for role in roles for part in ("key", "cert")}
-    return dask.Security(require_encryption=True, tls_ca_file=str(path), **files)
+    return ClusterSecurity(require_encryption=True, tls_ca_file=str(path), **files)  # type: ignore[no-untyped-call]

@@ -1,5 +1,9 @@
 import json
 import os
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -96,6 +100,29 @@ def test_only_the_key_opens_a_cluster(cluster, cluster_key, monkeypatch, run, tm
             Client(address, security=trusting, timeout=2)
     assert process.poll() is None
     assert ra.compare([ra.Popular()], *parts, cluster=address).best == "Popular"
+
+
+@pytest.mark.parametrize("use", [lambda one: one.recv(1), lambda one: one.send(b"x")])
+def test_a_broken_connection_leaves_the_others_alone(cluster_key, use):
+    make_key()
+    calling = security().get_connection_args("client")["ssl_context"]
+    listening = security().get_listen_args("scheduler")["ssl_context"]
+    with ExitStack() as stack, ThreadPoolExecutor(1) as other_thread:
+
+        def connect():
+            far, near = socket.socketpair()
+            called = other_thread.submit(calling.wrap_socket, far)
+            near = stack.enter_context(listening.wrap_socket(near, server_side=True))
+            near.setblocking(False)
+            return stack.enter_context(called.result()), near
+
+        (gone, broken), (_, sound) = connect(), connect()
+        gone.close()
+        for _ in range(2):
+            with suppress(OSError):
+                use(broken)
+        with pytest.raises(ssl.SSLWantReadError):
+            sound.recv(1)
 
 
 def test_a_key_that_is_exposed_expired_or_damaged_is_refused(cluster_key, monkeypatch):
