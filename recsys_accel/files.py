@@ -4,9 +4,11 @@ import os
 import secrets
 import shutil
 import stat
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from recsys_accel.errors import SettingError
@@ -26,18 +28,29 @@ def check_writable(path: PathLike) -> Path:
     return target
 
 
+def is_private(path: PathLike) -> bool:
+    """Whether others may not read a file, a folder, or something in that folder."""
+    path = Path(path).expanduser()
+    for one in chain([path], path.rglob("*")):
+        with suppress(OSError):  # Whoever reads the path says what is wrong with it.
+            if not one.stat().st_mode & stat.S_IROTH:
+                return True
+    return False
+
+
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, *, private: bool = False) -> Iterator[Path]:
     """Yield a draft to write to, which takes the place of ``path`` only if all goes well.
 
     A file that is replaced keeps its owner and its permissions, so a private one stays private.
+    A new one that is ``private`` is its user's alone.
     """
     target = check_writable(path)
     # A folder also catches the temporary files of a writer that is killed.
     folder = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.draft")
     folder.mkdir(0o700 if os.name == "posix" else 0o777)  # On Windows, that would outlive a move.
     try:
-        (draft := folder / "draft").touch()
+        (draft := folder / "draft").touch(0o600 if private else 0o666)
         earlier = (target if target.exists() else draft).stat()
         yield draft
         with draft.open("rb+") as written:
@@ -58,6 +71,26 @@ def _hand_over(draft: Path, earlier: os.stat_result) -> None:
     if draft.stat().st_gid != earlier.st_gid:  # Its new group gets only what anyone had.
         mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
     draft.chmod(mode)
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Wait until no other process has locked a file, where the system has locks, and lock it.
+
+    The holder may replace the file. Whoever waited then locks the new one.
+    """
+    target = Path(path).expanduser()
+    if sys.platform != "win32":
+        import fcntl
+
+        while target.is_file():
+            with target.open("rb") as file:
+                with suppress(OSError):  # Some network file systems have no locks.
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(file.fileno()), target.stat()):
+                    yield
+                    return
+    yield
 
 
 def remove_drafts(target: Path) -> None:

@@ -1,9 +1,11 @@
 """The map between a user's own ids and the row numbers that models work with."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +17,16 @@ type Ids = Id | Iterable[Any]
 """One id, or several in a list, an array or a series."""
 
 ABSENT = -1
+_ID_TYPES = int | str | float | Decimal | UUID | None
 
 
-def as_integer(text: str) -> int | None:
+def as_integer(text: str, end: int = 2**63) -> int | None:
     """Return the 64-bit integer that prints as exactly ``text``. ``"007"`` has none."""
     try:
         number = int(text)
     except ValueError:
         return None
-    return number if str(number) == text and -(2**63) <= number < 2**63 else None
+    return number if str(number) == text and -(2**63) <= number < end else None
 
 
 def as_list(ids: Ids) -> list[Any]:
@@ -47,10 +50,12 @@ class IdIndex:
     Sorting makes positions, and so models and ties, independent of the order of a log's rows.
     """
 
-    def __init__(self, ids: NDArray[Any], role: str) -> None:
+    def __init__(self, ids: NDArray[Any], role: str, *, was_integers: bool = False) -> None:
         self.ids = ids
         self.ids.flags.writeable = False
         self.role = role
+        self.was_integers = was_integers
+        """Whether ``union`` has turned integers into text. They are still found as integers."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -59,6 +64,12 @@ class IdIndex:
     def is_text(self) -> bool:
         """Whether the ids are strings."""
         return self.ids.dtype.kind == "O"
+
+    def equals(self, other: "IdIndex") -> bool:
+        """Whether both hold the same ids."""
+        return self is other or (
+            self.ids.dtype == other.ids.dtype and np.array_equal(self.ids, other.ids)
+        )
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -77,24 +88,27 @@ class IdIndex:
             self.is_text
             or not len(self)
             or not isinstance(kind, np.dtype)
-            or kind.kind != "i"
+            or kind.kind not in "iu"
             or np.ndim(ids) != 1
         ):
             return None
-        wanted, low, high = np.asarray(ids, np.int64), int(self.ids[0]), int(self.ids[-1])
-        if high - low < 4 * len(wanted):
-            table = np.full(high - low + 1, ABSENT)
+        # In one type, since NumPy would sort signed and unsigned integers together as floats.
+        given, low, high = np.asarray(ids), self.ids[0], self.ids[-1]
+        wanted = given.astype(self.ids.dtype, copy=False)
+        if (span := int(high) - int(low)) < 4 * len(wanted):
+            table = np.full(span + 1, ABSENT)
             table[self.ids - low] = np.arange(len(self))
             positions = table[wanted.clip(low, high) - low]
         else:
             positions = np.searchsorted(self.ids, wanted).clip(max=len(self) - 1)
-        return np.where(self.ids[positions] == wanted, positions, ABSENT)
+        return np.where(self.ids[positions] == given, positions, ABSENT)
 
     def respell(self, one: Any) -> Any:
         """Return the id of this index's type that has the same text as ``one``, else ``one``."""
         if self.is_text:
             return str(one)
-        number = as_integer(str(one).removesuffix(".0"))
+        text = str(one).removesuffix(".0")
+        number = as_integer(text, end=2**64 if self.ids.dtype.kind == "u" else 2**63)
         return one if number is None else number
 
     def find(self, ids: Ids, *, required: bool = False) -> NDArray[np.int64]:
@@ -113,9 +127,12 @@ class IdIndex:
                 f"give {self.role}_ids_[mask]."
             )
         positions = self._look_up(wanted)
-        unknown = [wanted[at] for at in (positions == ABSENT).nonzero()[0].tolist()]
+        absent = (positions == ABSENT).nonzero()[0].tolist()
+        if absent and self.is_text:
+            positions[absent] = self._look_up([self._as_read(wanted[at]) for at in absent])
+        unknown = [wanted[at] for at in absent if positions[at] == ABSENT]
         for one in unknown:
-            if not isinstance(one, int | str | float | None) and str(one) not in self._positions:
+            if not isinstance(one, _ID_TYPES) and str(one) not in self._positions:
                 raise UnknownIdError(
                     f"A {type(one).__name__} is no {self.role} id. Give integers or text."
                 )
@@ -133,6 +150,15 @@ class IdIndex:
             )
         return positions
 
+    def _as_read(self, one: Any) -> Any:
+        """Return the text that an id of another type became in this index, else the id itself."""
+        if isinstance(one, Decimal | UUID):
+            is_whole = isinstance(one, Decimal) and one == one.to_integral_value()
+            return f"{one:.0f}" if is_whole and str(one) not in self._positions else str(one)
+        if self.was_integers and isinstance(one, int | float):
+            return str(one).removesuffix(".0")
+        return one
+
     def match(self, ids: NDArray[Any]) -> NDArray[np.int64]:
         """Return the position here of another set's ids, compared by text, or ``ABSENT``."""
         if (positions := self._search(ids)) is not None:
@@ -140,6 +166,24 @@ class IdIndex:
         if self.is_text == (ids.dtype.kind == "O"):
             return self._look_up(ids.tolist())
         return self._look_up([self.respell(one) for one in ids.tolist()])
+
+    def union(self, other: "IdIndex") -> tuple["IdIndex", NDArray[np.int32], NDArray[np.int32]]:
+        """Return all ids, and the places of both sets. They are integers only if all can be."""
+        found = self.match(other.ids)
+        added = [self.respell(one) for one in other.ids[found == ABSENT].tolist()]
+        if not added:
+            return self, np.arange(len(self), dtype=np.int32), found.astype(np.int32)
+        ids = self.ids.tolist() + added
+        has_text = self.is_text or any(isinstance(one, str) for one in added)
+        if has_text or (min(ids) < 0 and max(ids) >= 2**63):
+            every = np.array(list(map(str, ids)), dtype=object)
+        else:
+            every = np.array(ids, np.uint64 if max(ids) >= 2**63 else np.int64)
+        ordered, places = np.unique(every, return_inverse=True)
+        found[found == ABSENT] = len(self) + np.arange(len(added))
+        was_integers = every.dtype == object and (self.was_integers or not self.is_text)
+        index = IdIndex(ordered, self.role, was_integers=was_integers)
+        return index, places[: len(self)].astype(np.int32), places[found].astype(np.int32)
 
     def compact(
         self, codes: NDArray[np.int32]
@@ -150,7 +194,7 @@ class IdIndex:
         if used.all():
             return self, codes, used
         return (
-            IdIndex(self.ids[used], self.role),
+            IdIndex(self.ids[used], self.role, was_integers=self.was_integers),
             (np.cumsum(used, dtype=np.int32) - 1)[codes],
             used,
         )

@@ -1,24 +1,26 @@
 """The log of who did what, which every model trains on."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from recsys_accel.backends.threads import copied, extent
+from recsys_accel.backends.threads import copied, extent, map_blocks
 from recsys_accel.checks import check_integer, check_number
 from recsys_accel.data.columns import Column
 from recsys_accel.data.ids import ABSENT, IdIndex
-from recsys_accel.data.pairs import are_rising, places_of, row_starts, sort_pairs, summed
+from recsys_accel.data.pairs import are_rising, order_of_pairs, places_of, row_starts, summed
+from recsys_accel.data.reductions import AtLeast, Binarize, Core, Origin, Step, on_values, new_rows
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError
+from recsys_accel.machine import require_memory
 
 if TYPE_CHECKING:
     import pandas as pd
-from recsys_accel.machine import require_memory
 
 MOST_IDS = 2**31 - 1
 _ID_BYTES = 48  # For the id, and for the offsets and counts that any model keeps of it.
@@ -33,6 +35,8 @@ EVENT_DEFAULTS = {
 """What an event counts as in a log without the field."""
 EVENT_FIELDS = ("user_codes", "item_codes", *EVENT_DEFAULTS)
 """The fields with one entry an event."""
+BINARIZED = "binarized"
+"""In the ``attrs`` of a pandas frame, says that its ones and zeros are likes and not ratings."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +61,6 @@ class Interactions:
     weights: NDArray[np.floating[Any]] | None = None
     titles: NDArray[np.object_] | None = None
     """A string or ``None`` for each of ``item_ids``."""
-    also_seen: "Interactions | None" = None
-    """Events that ``filter(min_value=)`` took out. Ranking models do not recommend them."""
     source: Source | None = None
     seen: NDArray[np.bool_] | None = None
     """Whether each event keeps its item off the user's lists. By default all do."""
@@ -66,12 +68,14 @@ class Interactions:
     """Whether each event, in a test part, can make its pair relevant. By default all can."""
     orders: NDArray[np.uint64] | None = None
     """A hash of each event's order or event id, which tells it from a like one. 0 for none."""
-    binarized: float | None = None
-    """After ``binarize``, its ``min_value`` or minus infinity, so that updates can do the same."""
+    hides_repeats: bool = False
+    """Whether this is a test part that no repeat of a training pair could get into."""
+    origin: Origin | None = field(default=None, init=False)
+    """After ``filter`` or ``binarize``. A copy by ``replace`` is a log of its own, and has none."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if isinstance(array := getattr(self, field.name), np.ndarray):
+        for one in fields(self):
+            if isinstance(array := getattr(self, one.name), np.ndarray):
                 array.flags.writeable = False
 
     @staticmethod
@@ -154,6 +158,27 @@ class Interactions:
         """The distinct items, ascending: the columns of ``to_sparse``."""
         return self.items.ids
 
+    @property
+    def has_ratings(self) -> bool:
+        """Whether the values are ratings, of which a pair's latest replaces the others."""
+        return self.values is not None and self.source is not None and self.source.has_ratings
+
+    @cached_property
+    def has_only_marks(self) -> bool:
+        """Whether the values say no more than yes or no."""
+        values = self.values
+        return values is None or not ((values != 0) & (values != 1) & (values == values)).any()
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the log was read from a file that not everyone may read."""
+        return self.source is not None and self.source.is_private
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The reductions that led to this log."""
+        return () if self.origin is None else self.origin.steps
+
     def to_pandas(self) -> "pd.DataFrame":
         """Return ``user``, ``item`` and any of ``value``, ``time``, ``weight`` and ``title``."""
         import pandas as pd
@@ -166,7 +191,10 @@ class Interactions:
             "weight": self.weights,
             "title": None if self.titles is None else self.titles[self.item_codes],
         }
-        return pd.DataFrame({name: one for name, one in columns.items() if one is not None})
+        frame = pd.DataFrame({name: one for name, one in columns.items() if one is not None})
+        if any(isinstance(step, Binarize) for step in self.steps):
+            frame.attrs[BINARIZED] = True
+        return frame
 
     def to_sparse(self) -> sparse.csr_array:
         """Return a new matrix of users by items, with each pair's sum of value times weight.
@@ -180,36 +208,53 @@ class Interactions:
         own = getattr(self, name)
         return np.full(len(self), EVENT_DEFAULTS[name]) if own is None else np.asarray(own)
 
-    def onto(self, items: IdIndex) -> "Interactions":
-        """Return the log under a model's items, without events of others. All users stay."""
-        codes = items.match(self.item_ids).astype(np.int32)[self.item_codes]
-        events = self.events(codes != ABSENT) | {"item_codes": codes[codes != ABSENT]}
-        return replace(self, items=items, titles=None, **events)
+    def amounts(self) -> NDArray[Any]:
+        """Return each event's value times its weight."""
+        values = self.column("values")
+        return values if self.weights is None else values * self.weights
+
+    def onto(self, items: IdIndex, users: IdIndex | None = None) -> "Interactions":
+        """Return the log under a model's items, and any such users, without events of others."""
+        users = self.users if users is None else users
+        codes: dict[str, Any] = {
+            name: index.match(own.ids).astype(np.int32)[getattr(self, name)]
+            for name, own, index in (
+                ("user_codes", self.users, users),
+                ("item_codes", self.items, items),
+            )
+            if not index.equals(own)
+        }
+        titles = self.titles
+        if titles is not None and "item_codes" in codes:
+            known, titles = items.match(self.item_ids), np.full(len(items), None, object)
+            titles[known[known != ABSENT]] = np.asarray(self.titles)[known != ABSENT]
+        log = replace(self, users=users, items=items, titles=titles, **codes)
+        kept = np.logical_and.reduce([one != ABSENT for one in codes.values()])
+        return log if kept.all() else replace(log, **log.events(kept))
 
     def matrix(self) -> sparse.csr_array:
         """Return ``to_sparse`` for reading only: it may share this log's memory."""
-        users, codes, amounts = self.user_codes, self.item_codes, self.values
-        if self.weights is not None:
-            amounts = self.column("values") * self.weights
+        users, codes = self.user_codes, self.item_codes
         shape = (len(self.users), len(self.items))
         if not are_rising(users, codes):
-            return summed(amounts, users, codes, shape)
-        amounts = self.column("values") if amounts is None else amounts
-        return sparse.csr_array((amounts, codes, row_starts(users, shape[0])), shape)
+            is_plain = self.values is None and self.weights is None
+            return summed(None if is_plain else self.amounts(), users, codes, shape)
+        return sparse.csr_array((self.amounts(), codes, row_starts(users, shape[0])), shape)
 
     def pairs(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         """Number the distinct pairs in the matrix's order. Return their users, and each event's."""
-        order, last = self._by_pair()
+        order, last = self.pair_order()
         numbers = np.empty(len(self), np.intp)
         numbers[order] = np.cumsum(last) - last
-        return self.user_codes[order[last]].astype(np.int64), numbers
+        return self.user_codes[order][last].astype(np.int64), numbers
 
     def latest(self) -> NDArray[Any] | slice:
         """Locate each pair's last event, by time and then by row, in the matrix's order."""
-        if are_rising(self.user_codes, self.item_codes):
-            return slice(None)
-        order, last = self._by_pair()
-        if self.times is not None and not last.all():
+        order, last = self.pair_order()
+        if last.all():
+            return order
+        order = np.arange(len(self)) if isinstance(order, slice) else order
+        if self.times is not None:
             repeated = np.flatnonzero(~(last & np.append(True, last[:-1])))
             events, numbers = order[repeated], np.flatnonzero(last).searchsorted(repeated)
             ranks = np.unique(self.times.view(np.int64)[events], return_inverse=True)[1]
@@ -219,14 +264,16 @@ class Interactions:
             order[repeated] = events[np.argsort(keys, kind="stable")]
         return order[last]
 
+    def pair_order(self) -> tuple[NDArray[Any] | slice, NDArray[np.bool_]]:
+        """Return the rows by user, item and position. In that order, mark each pair's last."""
+        return order_of_pairs(self.user_codes, self.item_codes, (len(self.users), len(self.items)))
+
     def by_pair(self) -> "Interactions":
         """Return the events in the matrix's order, in which later work on them is quicker."""
-        return replace(self, **self.events(self._by_pair()[0]))
-
-    def _by_pair(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        shape = (len(self.users), len(self.items))
-        events, last = sort_pairs(self.user_codes, self.item_codes, shape)
-        return events.data, last
+        if isinstance(order := self.pair_order()[0], slice):
+            return self
+        origin = self.origin and self.origin.then(new_rows(order, len(self)))
+        return replace(self, **self.events(order)).coming_from(origin)
 
     def take(self, rows: NDArray[Any]) -> "Interactions":
         """Return some events, by mask or position, under only the ids that they use."""
@@ -234,7 +281,13 @@ class Interactions:
         users, events["user_codes"], _ = self.users.compact(events["user_codes"])
         items, events["item_codes"], kept = self.items.compact(events["item_codes"])
         titles = None if self.titles is None else self.titles[kept]
-        return replace(self, users=users, items=items, titles=titles, **events)
+        part = replace(self, users=users, items=items, titles=titles, **events)
+        if self.origin is None:
+            return part
+        chosen = new_rows(rows, len(self))
+        if np.count_nonzero(chosen >= 0) < len(part):  # No reduction gives a row twice.
+            return part.reduced(AtLeast()) if on_values(self.steps) else part
+        return part.coming_from(self.origin.part(chosen))
 
     def filter(
         self,
@@ -249,108 +302,69 @@ class Interactions:
         Users and items are dropped in turn until both counts hold. What a user rated under
         ``min_value`` still counts as seen, unless ``keep_seen`` is false.
         """
-        data = self if keep_seen else replace(self, also_seen=None)
+        data = self
         if min_value is not None:
-            reached = self._reaches(min_value)
-            if keep_seen and not reached.all():
-                users, pair = self.pairs()
-                kept = np.bincount(pair[reached], minlength=len(users)) > 0
-                data = replace(data, also_seen=self.take(~kept[pair]))
-            data = data.take(reached)
+            check_number("min_value", min_value)
+            data = data.reduced(AtLeast(float(min_value)))
+        if not keep_seen and data.origin is not None:
+            data = data.coming_from(data.origin.forgetting_seen())
         if min_user_count is None and min_item_count is None:
             return data
-        return data._core(
-            *(1 if count is None else count for count in (min_user_count, min_item_count))
-        )
+        users, items = (1 if one is None else one for one in (min_user_count, min_item_count))
+        check_integer("min_user_count", users, least=0)
+        check_integer("min_item_count", items, least=0)
+        return data.reduced(Core(int(users), int(items)))
 
     def binarize(self, min_value: float | None = None) -> "Interactions":
         """Return one event a pair, at its first time: 1 for a preference, 0 for one only seen.
 
         A preference sums to more than 0 and, with ``min_value``, has an event of at least that.
-        In a column of ratings, that must be the latest.
+        Of ratings, only the latest counts.
         """
-        pairs = self.matrix().tocoo()
-        liked, times = pairs.data > 0, None
-        flags: dict[str, Any] = {
-            name: one for name in ("seen", "hits") if (one := getattr(self, name)) is not None
-        }
-        if min_value is not None or self.times is not None or flags:
-            _, pair = self.pairs()
-            flags = {
-                name: np.bincount(pair[one], minlength=len(liked)) > 0
-                for name, one in flags.items()
-            }
-            if min_value is not None:
-                liked &= np.bincount(pair[self._reaches(min_value)], minlength=len(liked)) > 0
-            if self.times is not None:
-                times = np.full(len(liked), "NaT", self.times.dtype)
-                times[pair] = self.times
-                repeated = (np.bincount(pair) > 1)[pair]  # `at` is slow on dates.
-                np.fmin.at(times, pair[repeated], self.times[repeated])
-        return replace(
-            self,
-            user_codes=pairs.row.astype(np.int32),
-            item_codes=pairs.col.astype(np.int32),
-            values=liked.astype(np.float32),
-            times=times,
-            weights=None,
-            orders=None,
-            binarized=max(
-                -np.inf if one is None else float(one) for one in (min_value, self.binarized)
-            ),
-            **flags,
-        )
+        if min_value is not None:
+            check_number("min_value", min_value)
+        return self.reduced(Binarize(None if min_value is None else float(min_value)))
 
-    def including_seen(self, value: float = 0.0) -> "Interactions":
-        """Return the log with ``also_seen`` added as events of this value, within the same ids."""
-        if self.also_seen is None:
-            return self
-        seen = self.also_seen.including_seen()
-        users = self.users.match(seen.user_ids).astype(np.int32)[seen.user_codes]
-        items = self.items.match(seen.item_ids).astype(np.int32)[seen.item_codes]
-        added: dict[str, Any] = {
-            "user_codes": users,
-            "item_codes": items,
-            "values": np.full(len(seen), value),
-        }
-        known = (users != ABSENT) & (items != ABSENT)
-        events: dict[str, Any] = {
-            name: np.concatenate(
-                [own, (added[name] if name in added else seen.column(name))[known]]
+    def reduced(self, *steps: Step) -> "Interactions":
+        """Take some steps, and remember where the log came from."""
+        log = self
+        for step in steps:
+            if isinstance(step, Binarize) and log.origin is None:
+                log = log.by_pair()  # The result can then share its columns.
+            result, places = step.apply(log.coming_from(None))
+            origin = Origin(log, (), places) if log.origin is None else log.origin.then(places)
+            log = result.coming_from(origin._replace(steps=(*origin.steps, step)))
+        return log
+
+    def coming_from(self, origin: Origin | None) -> "Interactions":
+        """Return these events with an origin, or with none."""
+        log = replace(self)
+        object.__setattr__(log, "origin", origin)
+        return log
+
+    def unreduced(self) -> "Interactions":
+        """Return the events as they were before any ``filter`` or ``binarize``."""
+        return self if self.origin is None else self.origin.events
+
+    def has_the_events_of(self, other: "Interactions") -> bool:
+        """Whether two logs are equal, row by row, but for their titles."""
+        mine, theirs = self.events(), other.events()
+        return (
+            self.users.equals(other.users)
+            and self.items.equals(other.items)
+            and len(self) == len(other)
+            and all(
+                np.array_equal(self.column(name), other.column(name), equal_nan=True)
+                for name in mine | theirs
             )
-            for name, own in self.events().items()
-        }
-        return replace(self, also_seen=None, **events)
+        )
 
     def events(self, rows: NDArray[Any] | slice = slice(None)) -> dict[str, Any]:
         """Return the fields that have an entry an event, for some events or all."""
-        return {
-            name: one[rows] for name in EVENT_FIELDS if (one := getattr(self, name)) is not None
-        }
-
-    def _reaches(self, min_value: float) -> NDArray[np.bool_]:
-        check_number("min_value", min_value)
-        if self.values is None:
-            raise DataError(
-                "min_value needs values, and this data has none. Name their column with value=."
-            )
-        reached = self.values >= float(min_value)
-        if self.source is not None and self.source.has_ratings:  # A later rating withdraws a like.
-            latest = reached[self.latest()]
-            return reached if len(latest) == len(self) else reached & latest[self.pairs()[1]]
-        return reached
-
-    def _core(self, min_user_count: int, min_item_count: int) -> "Interactions":
-        check_integer("min_user_count", min_user_count, least=0)
-        check_integer("min_item_count", min_item_count, least=0)
-        users, items = self.matrix().tocoo().coords
-        while True:
-            active = np.bincount(users, minlength=len(self.users)) >= min_user_count
-            common = np.bincount(items, minlength=len(self.items)) >= min_item_count
-            kept = active[users] & common[items]
-            if kept.all():
-                return self.take(active[self.user_codes] & common[self.item_codes])
-            users, items = users[kept], items[kept]
+        columns = {name: one for name in EVENT_FIELDS if (one := getattr(self, name)) is not None}
+        if isinstance(rows, slice) or rows.dtype == bool:
+            return {name: one[rows] for name, one in columns.items()}
+        return {name: map_blocks(one.take, rows, one.dtype) for name, one in columns.items()}
 
 
 def as_interactions(data: Any) -> Interactions:

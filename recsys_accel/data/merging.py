@@ -1,120 +1,26 @@
-"""Adding events to a log: new ones, and those that were only seen."""
+"""Adding new events to those that a model holds."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.data.ids import ABSENT, IdIndex
 from recsys_accel.data.interactions import EVENT_DEFAULTS, Interactions
 
-Positions = NDArray[np.int64]
+Positions = NDArray[np.intp]
 
 
-class Merged(NamedTuple):
-    """A joined log, and where the first log's users and items are in it."""
+def merge(old: Interactions, new: Interactions) -> Interactions:
+    """Join two logs, whose ids meet by their text. New titles replace old ones.
 
-    log: Interactions
-    users: Positions
-    items: Positions
-    is_new: bool
-    """Whether there is anything to learn, beside titles and what is seen of unknown ids."""
-
-
-def merge(old: Interactions, new: Interactions, *, relative_weights: bool = False) -> Merged:
-    """Join a model's log and a new one, whose ids meet by their text. New titles replace old ones.
-
-    An event is left out if it has a time, and the old log has it with the same user, item, time,
-    value and flags. Identical events count one by one, so an order's two equal lines stay two. If
-    the old log was binarised, so are the new one and the result. With ``relative_weights``, a log
-    without weights gets the mean of the other's, rather than 1.
+    An event that the old log has already is left out. See ``_held_already``.
     """
-    weights = new.weights if old.weights is None else old.weights
-    if relative_weights and weights is not None and weights.any():
-        usual = weights[weights > 0].mean()
-        old, new = (
-            log if log.weights is not None else replace(log, weights=np.full(len(log), usual))
-            for log in (old, new)
-        )
-    if old.binarized is not None and new.binarized is None:
-        new = new.binarize(old.binarized if old.binarized > -np.inf and _has_ratings(new) else None)
-    log, users, items = _join(old, new)
-    if old.binarized is not None:
-        log = replace(log.binarize(), binarized=old.binarized)
-        if _is_rated(new):  # A new rating replaces the old one.
-            values = log.column("values").copy()
-            values[np.searchsorted(_keys(log), _keys_in(log, new))] = new.column("values")
-            log = replace(log, values=values)
-    seen = _all_seen(old, new)
-    if seen is not None:  # A pair that has an event needs no other to be seen.
-        seen = seen.take(~np.isin(_keys_in(log, seen), _keys(log)))
-    is_new = (len(log), len(log.users), len(log.items)) != (
-        len(old),
-        len(old.users),
-        len(old.items),
-    )
-    is_new |= seen is not None and bool((_keys_in(log, seen) >= 0).any())
-    if old.binarized is not None and not is_new:
-        before = old.by_pair()
-        is_new = any((log.column(name) != before.column(name)).any() for name in ("values", "seen"))
-    log = log if is_new else replace(old, titles=log.titles)
-    return Merged(replace(log, also_seen=seen if seen else None), users, items, is_new)
-
-
-def with_seen(log: Interactions, value: float) -> Interactions:
-    """Add ``also_seen`` as events of this value. Those of unknown ids stay there, for an update."""
-    if (seen := _all_seen(log)) is None:
-        return log
-    waiting = replace(seen.take(_keys_in(log, seen) < 0), titles=None, source=None)
-    return replace(
-        replace(log, also_seen=seen).including_seen(value), also_seen=waiting if waiting else None
-    )
-
-
-def _has_ratings(log: Interactions) -> bool:
-    """Whether values are still to be held against a threshold, rather than already 0 and 1."""
-    return log.values is not None and (_is_rated(log) or not np.isin(log.values, (0, 1)).all())
-
-
-def _is_rated(log: Interactions) -> bool:
-    return log.source is not None and log.source.has_ratings
-
-
-def _all_seen(*logs: Interactions) -> Interactions | None:
-    """Return what the logs have only seen, through any number of filters, as one log."""
-    found = None
-    for log in logs:
-        while log.also_seen is not None:
-            log = log.also_seen
-            found = replace(log, also_seen=None) if not found else _join(found, log)[0]
-    return found
-
-
-def _keys(log: Interactions) -> Positions:
-    return np.asarray(log.user_codes.astype(np.int64) << 32 | log.item_codes)
-
-
-def _keys_in(log: Interactions, other: Interactions) -> Positions:
-    """Return a number for each of another log's pairs under these ids; negative if it has none."""
-    return (
-        log.users.match(other.user_ids)[other.user_codes] << 32
-        | log.items.match(other.item_ids)[other.item_codes]
-    )
-
-
-def _join(old: Interactions, new: Interactions) -> tuple[Interactions, Positions, Positions]:
-    (users, old_users, new_users), (items, old_items, new_items) = (
-        _union(old.users, new.users),
-        _union(old.items, new.items),
-    )
+    users, old_users, new_users = old.users.union(new.users)
+    items, old_items, new_items = old.items.union(new.items)
     events: dict[str, Any] = {
-        "user_codes": np.append(old_users[old.user_codes], new_users[new.user_codes]).astype(
-            np.int32
-        ),
-        "item_codes": np.append(old_items[old.item_codes], new_items[new.item_codes]).astype(
-            np.int32
-        ),
+        "user_codes": np.append(old_users[old.user_codes], new_users[new.user_codes]),
+        "item_codes": np.append(old_items[old.item_codes], new_items[new.item_codes]),
     }
     for name in EVENT_DEFAULTS:
         if any(getattr(log, name) is not None for log in (old, new) if len(log)):
@@ -126,45 +32,65 @@ def _join(old: Interactions, new: Interactions) -> tuple[Interactions, Positions
             titles[places[log.titles.astype(bool)]] = log.titles[log.titles.astype(bool)]
     joined = Interactions(users, items, titles=titles, **events)
     if len(held := _held_already(joined, len(old))):
-        events = {name: np.delete(one, held) for name, one in events.items()}
-        joined = replace(joined, **events)
-    return joined, old_users, old_items
+        return replace(joined, **{name: np.delete(one, held) for name, one in events.items()})
+    return joined
 
 
-def _union(old: IdIndex, new: IdIndex) -> tuple[IdIndex, Positions, Positions]:
-    """Return all ids, and the places of both sets. They are integers only if all can be."""
-    found = old.match(new.ids)
-    added = [old.respell(one) for one in new.ids[found == ABSENT].tolist()]
-    ids = old.ids.tolist() + added
-    if old.is_text or any(isinstance(one, str) for one in added) or min(ids) < 0 < max(ids) >> 63:
-        every = np.array(list(map(str, ids)), dtype=object)
-    else:
-        every = np.array(ids, np.uint64 if max(ids) >> 63 > 0 else np.int64)
-    ordered, places = np.unique(every, return_inverse=True)
-    found[found == ABSENT] = len(old) + np.arange(len(added))
-    return IdIndex(ordered, old.role), places[: len(old)], places[found]
+def with_mean_weights(*logs: Interactions) -> list[Interactions]:
+    """Give a log without weights the mean of the other's, which a model of ratings counts as 1."""
+    weights = next((log.weights for log in logs if log.weights is not None), None)
+    if weights is None or not weights.any():
+        return list(logs)
+    usual = weights[weights > 0].mean()
+    return [
+        log if log.weights is not None else replace(log, weights=np.full(len(log), usual))
+        for log in logs
+    ]
 
 
 def _held_already(log: Interactions, old: int) -> Positions:
-    """Locate the events, from position ``old`` on, that repeat one before it."""
-    if log.times is None or not (dated := ~np.isnat(log.times))[old:].any():
-        return np.empty(0, np.int64)
-    rows = np.flatnonzero(dated & (log.times >= log.times[old:][dated[old:]].min()))
+    """Locate the events, from position ``old`` on, that repeat one before it.
+
+    Two events are the same if user, item, time, value, flags and order id are. Where one of them
+    has no order id, the rest must do, and without a time too nothing tells that they are the same.
+    Identical events count one by one, so an order's two equal lines stay two.
+    """
+    if old == len(log) or (log.times is None and log.orders is None):
+        return np.empty(0, np.intp)
+    rows = _suspects(log, old)
+    some = replace(log, **log.events(rows))
+    is_old, times, orders = rows < old, some.column("times"), some.column("orders")
     # As float32, so that a value meets itself whichever precision each log has.
-    columns = [
-        log.column("values").astype(np.float32),
-        log.seen,
-        log.hits,
-        log.times.view(np.int64),
-        _keys(log),
-    ]
-    keys = [one[rows] for one in columns if one is not None]
-    order = np.lexsort(keys)
-    rows, starts = (
-        rows[order],
-        np.append(True, np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)),
-    )
-    group = starts.cumsum() - 1
-    earlier = np.bincount(group, rows < old)[group]  # They come first in their group.
-    place = np.arange(len(rows)) - np.flatnonzero(starts)[group]
-    return np.asarray(rows[(rows >= old) & (place < 2 * earlier)])
+    values = some.column("values").astype(np.float32).view(np.int32)
+    keys = [some.user_codes, some.item_codes, times.view(np.int64), values]
+    keys += [flags for flags in (some.seen, some.hits) if flags is not None]
+
+    has_order, is_dated = orders != 0, ~np.isnat(times)
+    matched = _matches([*keys, orders], is_old, has_order)
+    matched |= _matches(keys, is_old, ~matched & is_dated & ~(is_old & has_order))
+    matched |= _matches(keys, is_old, ~matched & is_dated & (is_old == has_order))
+    return rows[matched & ~is_old]
+
+
+def _suspects(log: Interactions, old: int) -> Positions:
+    """Locate the new events, and the old ones that share a user, an item and a period with some."""
+    suspect = np.ones(len(log), dtype=bool)
+    for index, codes in ((log.users, log.user_codes), (log.items, log.item_codes)):
+        suspect &= (np.bincount(codes[old:], minlength=len(index)) > 0)[codes]
+    if log.times is not None:
+        suspect &= ~(log.times < np.fmin.reduce(log.times[old:]))
+    return np.flatnonzero(suspect)
+
+
+def _matches(keys: list[NDArray[Any]], is_old: Any, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Pair old and new events of equal keys one by one, and mark those that have a partner."""
+    matched, rows = np.zeros(len(among), dtype=bool), np.flatnonzero(among)
+    if is_old[rows].all() or not is_old[rows].any():
+        return matched
+    rows = rows[np.lexsort([key[rows] for key in keys])]
+    starts = np.append(True, np.any([key[rows][1:] != key[rows][:-1] for key in keys], axis=0))
+    group, is_old = starts.cumsum() - 1, is_old[rows]
+    olds, news = np.bincount(group, is_old)[group], np.bincount(group, ~is_old)[group]
+    place = np.arange(len(rows)) - np.flatnonzero(starts)[group]  # The old come first in a group.
+    matched[rows] = np.where(is_old, place < news, place < 2 * olds)
+    return matched

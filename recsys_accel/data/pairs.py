@@ -16,12 +16,13 @@ _GLANCE = 1 << 10  # Events, which are enough to show that most logs are in anot
 _SMALL = 1_000_000  # Events. Up to here, loading the backend would take longer than it saves.
 
 
-def are_rising(users: Codes, items: Codes) -> bool:
-    """Whether the events are in a matrix's order, and no pair is repeated."""
+def are_rising(users: Codes, items: Codes, *, strictly: bool = True) -> bool:
+    """Whether the events are in a matrix's order, and ``strictly`` so: no pair is repeated."""
+    follows = np.greater if strictly else np.greater_equal
 
     def rise(some: slice) -> bool:
         u, i = users[some.start : some.stop + 1], items[some.start : some.stop + 1]
-        return bool(((u[1:] > u[:-1]) | ((u[1:] == u[:-1]) & (i[1:] > i[:-1]))).all())
+        return bool(((u[1:] > u[:-1]) | ((u[1:] == u[:-1]) & follows(i[1:], i[:-1]))).all())
 
     return rise(slice(0, _GLANCE)) and all(in_parts(rise, len(users)))
 
@@ -56,7 +57,20 @@ def row_starts(users: Codes, count: int) -> NDArray[Any]:
     return np.asarray(starts, kind)
 
 
-def sort_pairs(
+def order_of_pairs(
+    users: Codes, items: Codes, shape: tuple[int, int]
+) -> tuple[NDArray[Any] | slice, NDArray[np.bool_]]:
+    """Return the events' positions by user, item and row. In that order, mark each pair's last."""
+    if not are_rising(users, items, strictly=False):
+        events, last = _sort_pairs(users, items, shape)
+        return events.data, last
+    last = np.ones(len(users), dtype=bool)
+    np.not_equal(items[1:], items[:-1], out=last[:-1])
+    last[:-1] |= users[1:] != users[:-1]
+    return slice(None), last
+
+
+def _sort_pairs(
     users: Codes, items: Codes, shape: tuple[int, int]
 ) -> tuple[sparse.csr_array, NDArray[np.bool_]]:
     """Return a matrix of the events' positions, by user, item and row. Mark each pair's last.
@@ -88,11 +102,14 @@ def summed(
     amounts: NDArray[Any] | None, users: Codes, items: Codes, shape: tuple[int, int]
 ) -> sparse.csr_array:
     """Return the matrix of each pair's sum. Without ``amounts``, each event counts 1."""
-    events, last = sort_pairs(users, items, shape)
+    if are_rising(users, items, strictly=False):
+        last = order_of_pairs(users, items, shape)[1]
+        events = of_arrays(amounts, items, row_starts(users, shape[0]), shape[1])
+    else:
+        events, last = _sort_pairs(users, items, shape)
+        events.data = amounts if amounts is None else map_blocks(amounts.take, events.data, amounts.dtype)
     if amounts is None:
         events.data = np.ones(len(users), np.float32)
-    else:
-        events.data = map_blocks(amounts.take, events.data, amounts.dtype)
     if last.all():
         return events
     ends = np.flatnonzero(last)

@@ -23,5 +23,7 @@ class Source:
     """``"day-first"`` or ``"month-first"``, if the dates had to settle that."""
     time_numbers: str | None = None
     """What the times were taken for, if they were numbers."""
+    is_private: bool = False
+    """Whether not everyone may read the file."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those arguments of ``read`` that the caller gave and that a frame takes too, as JSON."""

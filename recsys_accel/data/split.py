@@ -128,11 +128,12 @@ def leave_last(data: Any, count: int = 1, ties: str = "together") -> Parts:
         held = times >= ends[users]
     keeps_some = np.bincount(users[~held], minlength=len(ends)) > 0
     return _divide(
-        _seen_before(data, data.users, np.where(keeps_some, ends, never)),
+        data,
         held & keeps_some[users],
         "no user has enough events at different times"
         if ties == "together"
         else "no user has enough events",
+        np.where(keeps_some, ends, never),
     )
 
 
@@ -143,8 +144,8 @@ def by_time(data: Any, test_fraction: float = 0.2) -> Parts:
     times = _times(data)
     last = max(len(times) - 1 - round(len(times) * test_fraction), 0)
     moment = np.partition(times, last)[last]
-    data = _seen_before(data, data.users, np.full(len(data.users), moment + 1))
-    return _divide(data, times > moment, "too many events share the last time")
+    ends = np.full(len(data.users), moment + 1)
+    return _divide(data, times > moment, "too many events share the last time", ends)
 
 
 def _held_counts(lengths: NDArray[np.intp], fraction: float) -> NDArray[Any]:
@@ -178,16 +179,33 @@ def _places(
     return (np.cumsum(lengths) - 1)[users] - positions, lengths[users]
 
 
-def _divide(data: Interactions, held: NDArray[np.bool_], cause: str) -> Parts:
+def _divide(
+    data: Interactions, held: NDArray[np.bool_], cause: str, ends: NDArray[np.int64] | None = None
+) -> Parts:
+    """Return the parts. A split by time gives the moment at which each user's training ``ends``."""
     if not held.any():
         raise DataError(f"Nothing can be held out for testing: {cause}.")
-    return data.take(~held), replace(data.take(held), also_seen=None)
+    train = test = data
+    if (origin := data.origin) is not None:  # What a filter took out also goes to one part.
+        late = _is_late(origin.events, data.users, ends)
+        train, test = (data.coming_from(origin.without(other)) for other in (late, ~late))
+    test = test.take(held)
+    if (hides := _hides_repeats(data, keeps_pairs=ends is None)) != test.hides_repeats:
+        test = replace(test, hides_repeats=hides).coming_from(test.origin)
+    return train.take(~held), test
 
 
-def _seen_before(data: Interactions, users: IdIndex, ends: NDArray[np.int64]) -> Interactions:
-    """Forget what each of ``users`` merely saw from their end on, which is the test's future."""
-    seen = data.also_seen
-    if seen is None or seen.times is None:
-        return data
-    early = seen.times.view(np.int64) < ends[users.match(seen.user_ids)][seen.user_codes]
-    return replace(data, also_seen=_seen_before(seen.take(early), users, ends))
+def _is_late(events: Interactions, users: IdIndex, ends: NDArray[np.int64] | None) -> Any:
+    """Mark the events of pairs that begin when their user's training has ended."""
+    if ends is None or events.times is None:
+        return np.zeros(len(events), dtype=bool)
+    early = events.times.view(np.int64) < ends[users.match(events.user_ids)][events.user_codes]
+    pair = events.pairs()[1]
+    return np.bincount(pair, early)[pair] == 0
+
+
+def _hides_repeats(data: Interactions, *, keeps_pairs: bool) -> bool:
+    """Whether the log has repeated pairs, all of whose events will be on one side."""
+    if data.origin is not None and np.count_nonzero(data.origin.places >= 0) > len(data):
+        return True
+    return keeps_pairs and not data.pair_order()[1].all()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recsys_accel.data.ids import ABSENT
-from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.data.interactions import Interactions
 from recsys_accel.serving.server import Audience, Server
 
 
@@ -15,7 +15,7 @@ def audiences_of(
     """Group the test users, by row, into folded-in and trained. Count who is not in the test."""
     trained = server.known_users(None)
     audiences = (
-        [trained] if history is None else [server.new_users(as_interactions(history)), trained]
+        [trained] if history is None else [server.new_users(server.log.meaning.read(history)), trained]
     )
     waiting = np.ones(len(test.users), dtype=bool)
     groups = []

@@ -1,7 +1,6 @@
 """Scoring a model's lists against the preferences of a test part."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +56,8 @@ def measure_lists(
 def _groups(
     server: Server, test: Interactions, rules: Rules
 ) -> tuple[list[_Group], dict[str, int]]:
-    if rules.min_value is not None or test.hits is not None:
-        test = test.binarize(rules.min_value)
-        test = replace(test, values=test.column("values") * test.column("hits"))
+    rules.check(test)
+    test = server.log.relevant(test, rules.min_value)
     # All relevant items count towards a user's total; only those that the model knows can be hit.
     relevant = np.diff(Histories(test.matrix()).preferences.indptr).astype(np.int64)
     findable = Lists.of(Histories(test.onto(server.data.items).matrix()).preferences)

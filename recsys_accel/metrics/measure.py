@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from recsys_accel.backends.exhaustion import explaining_exhaustion
-from recsys_accel.data.interactions import as_interactions
 from recsys_accel.errors import SettingError
 from recsys_accel.metrics.definitions import Error, is_of_ratings, parse_metric
 from recsys_accel.metrics.errors import measure_errors
@@ -45,7 +44,7 @@ def one_metric(feedback: str, name: str | None) -> str:
 @explaining_exhaustion
 def measure(server: Server, test: Any, names: Names, rules: Rules) -> Evaluation:
     """Do the work of ``evaluate``."""
-    test, parts = as_interactions(test), []
+    test, parts = server.log.meaning.read(test), []
     parsed = {name: parse_metric(name) for name in metrics_for(server.feedback, names)}
     if of_ratings := {name: one for name, one in parsed.items() if isinstance(one, Error)}:
         parts.append(measure_errors(server, test, of_ratings, rules.history))

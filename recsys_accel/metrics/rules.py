@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 from recsys_accel.checks import check_choice, check_number
+from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError
 from recsys_accel.serving.filters import ItemFilter
 
@@ -28,6 +29,14 @@ class Rules:
             )
         if self.min_value is not None:
             check_number("min_value", self.min_value)
+
+    def check(self, test: Interactions) -> None:
+        """Refuse to count repeats in a test part that can have none."""
+        if not self.exclude_seen and test.hides_repeats:
+            raise SettingError(
+                "With exclude_seen=False repeats count, but this split keeps each pair's events on "
+                "one side, so no repeat could be a hit. Split by time, before any binarize."
+            )
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:

@@ -9,13 +9,15 @@ from scipy import sparse
 
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import EVENT_FIELDS, Interactions
+from recsys_accel.data.meaning import Meaning
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import ModelFileError
-from recsys_accel.files import PathLike
+from recsys_accel.files import PathLike, is_private
 from recsys_accel.models.core.container import Format, grouped
+from recsys_accel.models.core.earlier_files import upgrade
 from recsys_accel.models.core.progress import History
 
-FORMAT = Format("recsys-accel", 2, "model")
-"""Version 2 only adds to 1."""
+FORMAT = Format("recsys-accel", 3, "model")
 
 FUNCTION = "function: "
 """Stands before the name of a setting's function, which a file does not hold."""
@@ -33,7 +35,7 @@ class Fitted:
     """As they were at the fit, without those that only concern the machine."""
     parameters: Parameters
     history: History
-    data: Interactions
+    log: TrainingLog
     notes: dict[str, Any] | None = None
     """The user's own."""
 
@@ -53,32 +55,46 @@ def unpack_sparse(parameters: Parameters) -> sparse.csr_array:
 
 def write(fitted: Fitted, path: PathLike) -> None:
     """Write a model file, whole or not at all."""
+    log = fitted.log
     arrays = {f"parameters.{name}": array for name, array in fitted.parameters.items()}
-    for group, log in (("data", fitted.data), ("also_seen", fitted.data.also_seen)):
-        for name in (*EVENT_FIELDS, "user_ids", "item_ids", "titles"):
-            if (array := getattr(log, name, None)) is not None:
-                arrays[f"{group}.{name}"] = array
-    if fitted.data.binarized is not None:
-        arrays["data.binarized"] = np.array([fitted.data.binarized])
-    names = ("model", "settings", "history", "notes")
-    FORMAT.write(path, arrays, {name: getattr(fitted, name) for name in names})
+    for name in (*EVENT_FIELDS, "user_ids", "item_ids", "titles"):
+        if (array := getattr(log.events, name)) is not None:
+            arrays[f"data.{name}"] = array
+    for own, every in ((log.users, log.events.users), (log.items, log.events.items)):
+        if not own.equals(every):
+            arrays[f"model.{own.role}_ids"] = own.ids
+    described = {name: getattr(fitted, name) for name in ("model", "settings", "history", "notes")}
+    described["meaning"] = log.meaning.as_json()
+    described["were_integers"] = [one.role for one in (log.users, log.items) if one.was_integers]
+    FORMAT.write(path, arrays, described, private=log.meaning.is_private)
 
 
 def read(path: PathLike) -> Fitted:
-    """Read and verify a model file."""
+    """Read and verify a model file of any version."""
     arrays, described = FORMAT.read(path)
-    data = _log(grouped(arrays, "data"), path)
-    if seen := grouped(arrays, "also_seen"):
-        data = replace(data, also_seen=_log(seen, path))
-    return Fitted(parameters=grouped(arrays, "parameters"), data=data, **described)
+    were_integers = described.pop("were_integers", [])
+
+    def index(group: str, role: str) -> IdIndex:
+        ids = arrays.get(f"{group}.{role}_ids", arrays[f"data.{role}_ids"])
+        return IdIndex(ids, role, was_integers=role in were_integers)
+
+    def events_in(group: str) -> Interactions:
+        names = (*EVENT_FIELDS, "titles")
+        fields = {name: one for name, one in grouped(arrays, group).items() if name in names}
+        return _checked(Interactions(index(group, "user"), index(group, "item"), **fields), path)
+
+    events = events_in("data")
+    if "meaning" in described:
+        meaning = Meaning.from_json(described.pop("meaning"))
+    else:
+        seen = events_in("also_seen") if grouped(arrays, "also_seen") else None
+        events, meaning = upgrade(events, seen, arrays.get("data.binarized"), described.get("notes"))
+    meaning = replace(meaning, is_private=is_private(path))
+    log = TrainingLog(meaning.claim(events), meaning, index("model", "user"), index("model", "item"))
+    return Fitted(parameters=grouped(arrays, "parameters"), log=log, **described)
 
 
-def _log(arrays: dict[str, Any], path: PathLike) -> Interactions:
-    if "binarized" in arrays:
-        arrays["binarized"] = arrays["binarized"].item()
-    data = Interactions(
-        IdIndex(arrays.pop("user_ids"), "user"), IdIndex(arrays.pop("item_ids"), "item"), **arrays
-    )
+def _checked(data: Interactions, path: PathLike) -> Interactions:
     for codes, index in ((data.user_codes, data.users), (data.item_codes, data.items)):
         if not 0 <= codes.min() <= codes.max() < len(index):  # Compiled kernels check no bounds.
             raise ModelFileError(

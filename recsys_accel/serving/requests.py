@@ -163,8 +163,8 @@ class Requests(ABC):
 
     def item_vectors(self) -> Vectors:
         """Return a factor model's items, biases included, for an index of inner products."""
-        server = self.server_
-        return Vectors(server.data.item_ids, server.products().item_vectors(), server.data.titles)
+        log, vectors = self.server_.log, self.server_.products().item_vectors()
+        return Vectors(log.items.ids, vectors, log.data.titles, log.meaning.is_private)
 
     @explaining_exhaustion
     def user_vectors(self, users: Ids | None = None, *, history: Any = None) -> Vectors:
@@ -173,7 +173,8 @@ class Requests(ABC):
         A user with no preference or rating, whom ``recommend`` serves otherwise, has zeros.
         """
         audience = self._audience(users, history)
-        return Vectors(audience.ids, self.server_.user_vectors(audience))
+        is_private = self.server_.log.meaning.is_private or getattr(history, "is_private", False)
+        return Vectors(audience.ids, self.server_.user_vectors(audience), None, is_private is True)
 
     def warm_up(self) -> Self:
         """Make a request of each kind, so that none that follows waits for a compiler or a table.

@@ -14,7 +14,8 @@ from recsys_accel.backends.threads import at_most
 from recsys_accel.backends.types import Floats, Integers
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.data.ids import ABSENT, IdIndex, Ids, as_list
-from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import SettingError
 from recsys_accel.kernels.lists import NOTHING, Lists, TopK
 from recsys_accel.machine import require_memory
@@ -63,14 +64,15 @@ class Server:
 
     def __init__(
         self,
-        data: Interactions,
+        log: TrainingLog,
         histories: Any,
         scorer: Scorer,
         backend: Backend,
         finders: Callable[[str], Finder] | None,
     ) -> None:
         """``finders`` makes the finder of ``"user"`` or ``"item"``, if the model compares them."""
-        self.data, self.histories, self._scorer, self.backend = data, histories, scorer, backend
+        self.log, self.data = log, log.data
+        self.histories, self._scorer, self.backend = histories, scorer, backend
         self._finders = finders and cache(finders)
 
     @property
@@ -104,20 +106,19 @@ class Server:
 
     def new_users(self, history: Any) -> Audience:
         """Take users to fold in from a log, or one nameless user from a basket of item ids."""
-        items = self.data.items
         if is_log(history):
             with at_most(self.backend.threads):
-                log = as_interactions(history).onto(items)
+                log = self.log.history(history)
                 histories = self._histories_of(log)
             return Audience(log.user_ids, np.arange(len(log.users)), histories, trained=False)
-        found = items.find(history)
+        found = self.data.items.find(history)
         codes = np.sort(found[found != ABSENT]).astype(np.int32)
         return Audience(
             np.array([None]), np.zeros(1, np.intp), self._basket_of(codes), trained=False
         )
 
     def _histories_of(self, log: Interactions) -> Any:
-        return Histories.of(log.including_seen())
+        return Histories.of(log)
 
     def _basket_of(self, codes: NDArray[np.int32]) -> Any:
         """Return the histories of one user with these ascending items, which may repeat."""

@@ -9,7 +9,7 @@ from typing import Any
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import SettingError
-from recsys_accel.files import PathLike
+from recsys_accel.files import PathLike, is_private
 
 
 def read(
@@ -81,6 +81,7 @@ def read(
         sources.TextOptions(separator, header, encoding, frozenset(plain)),
     )
     data = assemble(raw, how)
+    data = replace(data, source=data.source and replace(data.source, is_private=is_private(path)))
     if titles is None:
         return data
     return replace(

@@ -16,7 +16,7 @@ from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.backends.threads import at_most
 from recsys_accel.checks import check_integer
 from recsys_accel.data.interactions import Interactions, as_interactions
-from recsys_accel.data.merging import merge, with_seen
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import ModelFileError, NotFittedError, SettingError
 from recsys_accel.files import PathLike
 from recsys_accel.metrics.definitions import sign_of
@@ -99,17 +99,13 @@ class Recommender(Settings, Requests):
         return Effort()
 
     def _checkpoint(
-        self, path: PathLike, seconds: float, log: Interactions, validation: str, team: Team = ALONE
+        self, path: PathLike, seconds: float, log: TrainingLog, validation: str, team: Team = ALONE
     ) -> Checkpoint:
         """Return the checkpoint of a fit to this log."""
         raise SettingError(f"{type(self).__name__} learns in one go, so it has no checkpoint.")
 
     def _training_backend(self) -> Backend:
         return get_backend(self.backend, self.device, self.threads)
-
-    def _log_to_keep(self, data: Interactions) -> Interactions:
-        """Return the one log that training, serving and the model file work from."""
-        return with_seen(data, 0.0)
 
     def _histories(self, log: Interactions, team: Team = ALONE) -> Any:
         """Return what ``_learn`` and ``_scorer`` get of the log."""
@@ -118,7 +114,7 @@ class Recommender(Settings, Requests):
     def _server(self, fitted: Fitted, histories: Any, backend: Backend) -> Server:
         learned = fitted.parameters, histories, backend
         return Server(
-            fitted.data, histories, self._scorer(*learned), backend, self._finders(*learned)
+            fitted.log, histories, self._scorer(*learned), backend, self._finders(*learned)
         )
 
     @explaining_exhaustion
@@ -136,7 +132,8 @@ class Recommender(Settings, Requests):
         """Train, and return the model. A fit that fails or is interrupted leaves it as it was.
 
         Args:
-            data: ``Interactions``, a data frame or a SciPy matrix.
+            data: ``Interactions``, a data frame or a SciPy matrix. To a ranking model, ratings
+                from ``liking_threshold`` up are likes, unless ``binarize`` or ``filter`` has judged.
             validation: The same, held out. A model with epochs is scored on it after each, and
                 keeps the best; the others need none.
             metric: For that. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.
@@ -152,7 +149,10 @@ class Recommender(Settings, Requests):
         if validation is None and options:
             raise SettingError(f"{next(iter(options))} concerns validation, and none was given.")
         model, prepared, backend = self._begin(data)
-        judge, held = None, None if validation is None else as_interactions(validation)
+        read, judge = prepared.log.meaning.read, None
+        held = None if validation is None else read(validation)
+        if rules.history is not None:
+            rules = replace(rules, history=read(rules.history))
 
         def score(parameters: Parameters) -> float:
             return measure(
@@ -177,23 +177,25 @@ class Recommender(Settings, Requests):
     def update(self, new_data: Any, epochs: int | None = None) -> Self:
         """Return a new model that has also learned from more events, users and items.
 
-        This one stays as it is, so threads may go on serving it. An event with a time that the
-        model already holds is not counted twice. A model with epochs goes on from its parameters,
-        by default for a quarter as many; the others are fitted again. The settings are the fit's.
+        This one stays as it is, so threads may go on serving it. The new data is read and reduced
+        as the first was, and the preferences are those of one fit on all the events. An event that
+        the model holds, by its time or its order id, is not counted twice. A model with epochs
+        goes on from its parameters, by default for a quarter as many; the others are fitted again.
+        The settings are the fit's.
         """
         fitted, server = self._require_fit()
         if epochs is not None:
             check_integer("epochs", epochs)
-        model, new = self._as_fitted(fitted), as_interactions(new_data)
+        model, old = self._as_fitted(fitted), fitted.log
+        new = old.meaning.read(new_data)
         with at_most(server.backend.threads):
             model._histories(new)  # Raises if they are not this model's kind of data.
-            log, users, items, is_new = merge(
-                fitted.data, new, relative_weights=model.feedback == "ratings"
-            )
-        if not is_new:
-            model._adopt(replace(fitted, data=log), server.histories, server.backend)
+            log = old.updated(new)
+        if log.data.has_the_events_of(old.data):
+            model._adopt(replace(fitted, log=log), server.histories, server.backend)
             return model
-        model, prepared, backend = model._begin(log)
+        model, prepared, backend = model._begin(model._prepare(log))
+        users, items = log.users.match(old.users.ids), log.items.match(old.items.ids)
         start = Start(fitted.parameters, users, items, int(epochs or 0))
         with backend.working():
             parameters, history = model._train(prepared.histories, backend, Plan(start=start))
@@ -205,13 +207,13 @@ class Recommender(Settings, Requests):
             return data
         self.check_settings()
         with at_most(self.threads):
-            return self._prepare(as_interactions(data), ALONE)
+            log = TrainingLog.of(as_interactions(data), self.feedback)
+        return self._prepare(log)
 
-    def _prepare(self, data: Interactions, team: Team) -> Prepared:
+    def _prepare(self, log: TrainingLog, team: Team = ALONE) -> Prepared:
         with at_most(self.threads):
-            log = replace(self._log_to_keep(data), source=None)
-            histories = self._histories(log, team)
-        histories.require_evidence()
+            histories = self._histories(log.data, team)
+            histories.require_evidence()
         return Prepared(self.feedback, log, histories)
 
     def _begin(self, data: Any) -> tuple[Self, Prepared, Backend]:
@@ -264,8 +266,10 @@ class Recommender(Settings, Requests):
     @explaining_exhaustion
     def _restore(self, fitted: Fitted) -> Self:
         backend = get_backend(self.backend, self.device, self.threads)
+        model = self._as_fitted(fitted)
+        log = replace(fitted.log, meaning=replace(fitted.log.meaning, feedback=model.feedback))
         with at_most(self.threads):
-            self._adopt(fitted, self._as_fitted(fitted)._histories(fitted.data), backend)
+            self._adopt(replace(fitted, log=log), model._histories(log.data), backend)
         return self
 
     def __getstate__(self) -> tuple[dict[str, Any], Fitted | None]:

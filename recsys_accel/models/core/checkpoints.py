@@ -43,14 +43,15 @@ class Checkpoint:
         seconds: The least time between two writes.
         job: Text for each thing that decides the result, under its name in messages.
         team: Who trains.
+        private: Whether only this user may read a new file.
     """
 
     def __init__(
-        self, path: PathLike, seconds: float, job: dict[str, str], team: Team = ALONE
+        self, path: PathLike, seconds: float, job: dict[str, str], team: Team, *, private: bool
     ) -> None:
         check_number("checkpoint_seconds", seconds, 0)
         self._path, self._seconds, self._job, self._team = path, seconds, job, team
-        self._written = time.monotonic()
+        self._private, self._written = private, time.monotonic()
 
     def read(self) -> Stage | None:
         """Return where this job stopped, if it had begun."""
@@ -102,7 +103,7 @@ class Checkpoint:
         }
         described = {"job": self._job, "history": stage.history, "finished": stage.finished}
         try:
-            _FORMAT.write(self._path, arrays, described)
+            _FORMAT.write(self._path, arrays, described, private=self._private)
         except OSError as error:
             warnings.warn(f"No new checkpoint; the fit goes on. {error}", stacklevel=2)
         self._written = time.monotonic()

@@ -24,7 +24,9 @@ class Format(NamedTuple):
     noun: str
     """What messages call one."""
 
-    def write(self, path: PathLike, arrays: Arrays, described: Mapping[str, Any]) -> None:
+    def write(
+        self, path: PathLike, arrays: Arrays, described: Mapping[str, Any], *, private: bool
+    ) -> None:
         """Write a file, whole or not at all."""
         from safetensors import SafetensorError
         from safetensors.numpy import save_file
@@ -35,7 +37,7 @@ class Format(NamedTuple):
         except (TypeError, ValueError) as error:
             raise SettingError(f"Cannot save the model's settings or notes: {error}") from None
         metadata = {"format": self.name, "version": str(self.version), "description": description}
-        with replacing(path) as draft:
+        with replacing(path, private=private) as draft:
             try:
                 save_file(tensors, draft, {**metadata, "checksum": _checksum(description, tensors)})
             except SafetensorError as error:

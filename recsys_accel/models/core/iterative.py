@@ -11,7 +11,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.checks import check_integer
-from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.files import PathLike
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.core.checkpoints import Checkpoint, Stage, fingerprint
@@ -82,17 +82,17 @@ class Iterative(Recommender):
         return self._as_fitted(fitted)._epochs_behind(fitted.parameters)
 
     def _checkpoint(
-        self, path: PathLike, seconds: float, log: Interactions, validation: str, team: Team = ALONE
+        self, path: PathLike, seconds: float, log: TrainingLog, validation: str, team: Team = ALONE
     ) -> Checkpoint:
         settings = self._model_settings()
         functions = [name for name, one in settings.items() if callable(one)]
         job = {
             "settings": f"{self._saved_as} {settings | dict.fromkeys(functions)}",
             "functions": ", ".join(name_of(settings[name]) for name in functions),
-            "data": fingerprint(log, team, latest=self.feedback == "ratings"),
+            "data": fingerprint(log.data, team, latest=self.feedback == "ratings"),
             "validation": validation,
         }
-        return Checkpoint(path, seconds, job, team)
+        return Checkpoint(path, seconds, job, team, private=log.meaning.is_private)
 
     def _train(self, histories: Any, backend: Backend, plan: Plan) -> tuple[Parameters, History]:
         validation, start, checkpoint = plan

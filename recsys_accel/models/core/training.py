@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends.types import Integers
-from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.ids import ABSENT
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.models.core.checkpoints import Checkpoint
 from recsys_accel.models.storage import Parameters
 
@@ -18,7 +19,7 @@ class Prepared(NamedTuple):
     """A log in the form that models of one kind of feedback train on, for several fits."""
 
     feedback: str
-    log: Interactions
+    log: TrainingLog
     histories: Any
 
 
@@ -41,7 +42,7 @@ class Start:
 
     parameters: Parameters
     users: Integers
-    """Where each of its users is now."""
+    """Where each of its users is now, or ``ABSENT`` if a filter no longer keeps them."""
     items: Integers
     epochs: int
     """To run; 0 leaves that to the model."""
@@ -51,7 +52,8 @@ class Start:
     def carry(self, name: str, fresh: NDArray[Any], unit: float = 1.0) -> NDArray[Any]:
         """Overwrite the rows of ``fresh`` that the earlier model had, in this unit."""
         rows = self.users if name.startswith("user") else self.items
-        fresh[rows] = self.parameters[name] * ((self.kept if fresh.ndim == 2 else 1) / unit)
+        stay, factor = rows != ABSENT, (self.kept if fresh.ndim == 2 else 1) / unit
+        fresh[rows[stay]] = self.parameters[name][stay] * factor
         return fresh
 
 

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends import Backend
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.merging import with_seen
 from recsys_accel.errors import SettingError
 from recsys_accel.models.core.base import Recommender
 from recsys_accel.models.ratings.serving import RatingServer
@@ -25,11 +23,6 @@ class RatingModel(Recommender):
 
     feedback = "ratings"
 
-    def _log_to_keep(self, data: Interactions) -> Interactions:
-        if self.feedback != "ratings":
-            return super()._log_to_keep(data)
-        return with_seen(data, np.nan)
-
     def _histories(self, log: Interactions, team: Team = ALONE) -> Any:
         return (Ratings if self.feedback == "ratings" else Histories).of(log, team)
 
@@ -38,7 +31,7 @@ class RatingModel(Recommender):
             return super()._server(fitted, histories, backend)
         learned = fitted.parameters, histories, backend
         return RatingServer(
-            fitted.data,
+            fitted.log,
             histories,
             self._scorer(*learned),
             backend,

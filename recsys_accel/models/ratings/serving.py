@@ -12,6 +12,7 @@ from recsys_accel.backends import Backend
 from recsys_accel.backends.types import Floats, Integers
 from recsys_accel.data.ids import ABSENT, Ids
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import SettingError
 from recsys_accel.matrices import with_values
 from recsys_accel.models.ratings.centers import Center, fit_center
@@ -32,16 +33,16 @@ class RatingServer(Server):
 
     def __init__(
         self,
-        data: Interactions,
+        log: TrainingLog,
         ratings: Ratings,
         scorer: Scorer,
         backend: Backend,
         finders: Callable[[str], Finder] | None,
         parameters: Parameters,
     ) -> None:
-        super().__init__(data, ratings, scorer, backend, finders)
+        super().__init__(log, ratings, scorer, backend, finders)
         self._ratings, self._parameters = ratings, parameters
-        self._in_time = TimeTerms(parameters, len(data.items))
+        self._in_time = TimeTerms(parameters, len(log.items))
 
     @cached_property
     def _biases(self) -> Center:
@@ -56,7 +57,7 @@ class RatingServer(Server):
         return CenteredScorer(self.backend, replace(self._biases, users=np.zeros(1)))
 
     def _histories_of(self, log: Interactions) -> Ratings:
-        return Ratings.of(log.including_seen(np.nan))
+        return Ratings.of(log)
 
     def _basket_of(self, codes: NDArray[np.int32]) -> Ratings:
         seen = super()._basket_of(codes)
