@@ -11,9 +11,10 @@ from recsys_accel import __version__
 from recsys_accel.backends import join_hosts
 from recsys_accel.checks import check_choice, check_integer
 from recsys_accel.cli.inputs import Reading
+from recsys_accel.cli.logs import for_training, notes_of
 from recsys_accel.cli.output import say, saying_warnings
+from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.errors import SettingError
-from recsys_accel.evaluation.folds import training_data
 from recsys_accel.models import Recommender
 from recsys_accel.models.factors.alternating import Alternating
 
@@ -79,7 +80,7 @@ class Hosts:
         output: Path,
         checkpoint: tuple[Path, float] | None,
     ) -> None:
-        from recsys_accel.cluster.shares import common_threshold, read_share
+        from recsys_accel.cluster.shares import read_share
         from recsys_accel.cluster.training import agree, train_share
 
         address = self.address or self.coordinator.rpartition(":")[0].strip("[]")
@@ -96,12 +97,11 @@ class Hosts:
         with saying_warnings():
             share = read_share(file, options, team)
             rows = f"{team.total(len(share)):,} ({len(share.users):,} users, {len(share.items):,} "
-            threshold = reading.account(
+            reading.account(
                 share,
                 f"{rows}items), of which this process holds {len(share):,}",
-                None if model.feedback == "ratings" else partial(common_threshold, team=team),
+                None if model.feedback == "ratings" else partial(liking_threshold, team=team),
             )
-            notes = reading.as_notes(share, threshold)
-            share = training_data(share, model, threshold)
+            notes, share = notes_of(reading), for_training(share, reading, model)
             train_share(model, share, backend, output, notes, checkpoint)
         say(f"Saved {output}" if team.number == 0 else "Process 0 has saved the model")

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,7 +35,8 @@ def saying_warnings() -> Iterator[None]:
     """Print each warning as one line."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        say_once = cache(say)  # A command and its model may both remark on one log.
+        warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
         yield
 
 

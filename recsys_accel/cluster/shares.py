@@ -12,7 +12,6 @@ import numpy as np
 from recsys_accel.backends.team import Team
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import catalogues, sources
 from recsys_accel.data.reading.assembly import Conversion, assemble, warn_left_out
 from recsys_accel.data.reading.cells import drop_markers
@@ -133,16 +132,6 @@ def _without_markers(log: Interactions, team: Team) -> Interactions:
         source=replace(source, left_out=source.left_out + dropped),
         **changes,
     )
-
-
-def common_threshold(log: Interactions, team: Team) -> float | None:
-    """Return the whole log's ``liking_threshold``, from a few telling values of each share."""
-    if log.values is None:
-        return None
-    graded = log.values[~np.isin(log.values, (-1, 0, 1))]
-    telling = [log.values.min(), log.values.max(), *graded[:1]] if len(log) else []
-    values = np.concatenate(team.gather(list(map(float, telling))))
-    return liking_threshold(replace(log, values=values))
 
 
 @contextmanager

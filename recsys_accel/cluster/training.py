@@ -1,5 +1,6 @@
 """One process's part in a fit on several hosts."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.backends.team import Team
 from recsys_accel.cluster.shares import collected
 from recsys_accel.data.interactions import Interactions
+from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import SettingError
 from recsys_accel.models import storage
 from recsys_accel.models.core.training import Plan
@@ -39,13 +41,13 @@ def train_share(
 ) -> None:
     """Train with the backend's team. Process 0 writes the model file, and any checkpoint."""
     team = backend.team
-    _, log, histories = model._prepare(share, team)
+    _, log, histories = model._prepare(TrainingLog.of(share, model.feedback, team), team)
     file = checkpoint and model._checkpoint(*checkpoint, log, repr(None), team)
     parameters, history = model._train(histories, backend, Plan(checkpoint=file))
     del histories
-    with collected(log, team, output.parent) as whole, team.together():
+    with collected(log.events, team, output.parent) as whole, team.together():
         if team.number == 0:
             learned = model._saved_as, model._model_settings(), parameters, history
-            storage.write(storage.Fitted(*learned, whole, notes), output)
+            storage.write(storage.Fitted(*learned, replace(log, events=whole), notes), output)
             if checkpoint is not None:
                 checkpoint[0].expanduser().unlink(missing_ok=True)

@@ -11,7 +11,7 @@ import numpy as np
 from recsys_accel.checks import check_choice
 from recsys_accel.course.props import names
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.ratings import liking_threshold
+from recsys_accel.data.ratings import at_threshold, liking_threshold
 from recsys_accel.errors import SettingError
 from recsys_accel.evaluation import Leaderboard
 from recsys_accel.evaluation.folds import SPLITS
@@ -49,10 +49,11 @@ def threshold_of(data: Interactions, min_value: Any, feedback: str, metrics: Nam
 
 
 def divide(
-    data: Interactions, split: str, fraction: float, seed: int
+    data: Interactions, split: str, fraction: float, seed: int, likes: float | None
 ) -> tuple[Interactions, Interactions | None, Interactions]:
     """Return the training part, any histories of held-out users, and the test part."""
     check_choice("split", split, SPLITS)
+    data = at_threshold(data, None) if likes is None else data
     train, *history, test = SPLITS[split](data, fraction, seed)
     return train, next(iter(history), None), test
 

@@ -16,8 +16,8 @@ from recsys_accel.errors import DataError, SettingError, warn_of_data
 
 _STEPS: dict[str, Any] = {kind.__name__: kind for kind in (AtLeast, Binarize, Core)}
 _FIELDS_OF_ROLES = {"value": "values", "time": "times", "weight": "weights", "order": "orders"}
-EVENT_OPTIONS = ("event", "event_weights", "seen_events", "hit_events")
-"""The arguments of ``read`` that concern types of event."""
+TYPE_OPTIONS = ("event_weights", "seen_events", "hit_events")
+"""The arguments of ``read`` that say what each type of event means."""
 _OF_LAYOUT = ("layout", "missing")
 
 
@@ -150,7 +150,9 @@ class Meaning:
             for name, one in self.read_options().items()
             if type(one) is not int and name not in _OF_LAYOUT
         }
-        untyped = {name: one for name, one in options.items() if name not in EVENT_OPTIONS}
+        untyped = {
+            name: one for name, one in options.items() if name not in ("event", *TYPE_OPTIONS)
+        }
         if "event" in self.columns and self.columns["event"] not in _names_of(frame):
             log = Interactions.from_frame(frame, **untyped)
             if not _source_of(log).ignored_events:
@@ -167,15 +169,16 @@ class Meaning:
     def with_event_types(self, later: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options, with the types of event that a later log's add. None may change."""
         options = dict(self.options)
-        if "event_weights" not in options or "event_weights" not in later:
+        if "event_weights" not in options:
             return options
+        weights = later.get("event_weights", {})
         for kind, weight in options["event_weights"].items():
-            if later["event_weights"].get(kind, weight) != weight:
+            if weights.get(kind, weight) != weight:
                 raise SettingError(
                     f"The model was trained with event_weights {kind}={weight:g}. "
                     "To change that, train it again."
                 )
-        options["event_weights"] = options["event_weights"] | later["event_weights"]
+        options["event_weights"] = options["event_weights"] | weights
         for name in {"seen_events", "hit_events"} & options.keys() & later.keys():
             options[name] = sorted({*options[name], *later[name]})
         return options

@@ -32,7 +32,8 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
             titles[places[log.titles.astype(bool)]] = log.titles[log.titles.astype(bool)]
     joined = Interactions(users, items, titles=titles, **events)
     if len(held := _held_already(joined, len(old))):
-        return replace(joined, **{name: np.delete(one, held) for name, one in events.items()})
+        events = {name: np.delete(one, held) for name, one in events.items()}
+        return replace(joined, **events)
     return joined
 
 
@@ -62,7 +63,7 @@ def _held_already(log: Interactions, old: int) -> Positions:
     is_old, times, orders = rows < old, some.column("times"), some.column("orders")
     # As float32, so that a value meets itself whichever precision each log has.
     values = some.column("values").astype(np.float32).view(np.int32)
-    keys = [some.user_codes, some.item_codes, times.view(np.int64), values]
+    keys: list[NDArray[Any]] = [some.user_codes, some.item_codes, times.view(np.int64), values]
     keys += [flags for flags in (some.seen, some.hits) if flags is not None]
 
     has_order, is_dated = orders != 0, ~np.isnat(times)

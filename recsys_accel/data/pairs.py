@@ -104,12 +104,14 @@ def summed(
     """Return the matrix of each pair's sum. Without ``amounts``, each event counts 1."""
     if are_rising(users, items, strictly=False):
         last = order_of_pairs(users, items, shape)[1]
-        events = of_arrays(amounts, items, row_starts(users, shape[0]), shape[1])
+        data = np.ones(len(users), np.float32) if amounts is None else amounts
+        events = of_arrays(data, items, row_starts(users, shape[0]), shape[1])
     else:
         events, last = _sort_pairs(users, items, shape)
-        events.data = amounts if amounts is None else map_blocks(amounts.take, events.data, amounts.dtype)
-    if amounts is None:
-        events.data = np.ones(len(users), np.float32)
+        if amounts is None:
+            events.data = np.ones(len(users), np.float32)
+        else:
+            events.data = map_blocks(amounts.take, events.data, amounts.dtype)
     if last.all():
         return events
     ends = np.flatnonzero(last)

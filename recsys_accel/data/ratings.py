@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.reductions import Binarize
+from recsys_accel.data.reductions import AtLeast, Binarize
 from recsys_accel.errors import warn_of_data
 
 _LIKES_BY_TOP = {1: 0.7, 5: 4.0, 10: 7.0, 20: 14.0, 100: 70.0}
@@ -36,16 +36,22 @@ class RatingScale(NamedTuple):
             )
 
 
-def liking_threshold(data: Interactions) -> float | None:
+def liking_threshold(data: Interactions, team: Team = ALONE) -> float | None:
     """Return the least rating that is a like, or ``None`` if the values are not ratings.
 
     It is 4 of 5, 7 of 10, or else 70% of the scale. A few values off the scale do not move it, and
     a warning names them. Ratings that are all alike, or only yes and no, need no threshold.
+    A ``team`` is for training on several hosts, each of which has a share of the log.
     """
-    if (scale := scale_of(data)) is None:
+    if (scale := scale_of(data, team)) is None:
         return None
-    scale.warn_of_slips(data.column("values"))
+    scale.warn_of_slips(data.column("values"), team)
     return scale.likes.min_value
+
+
+def at_threshold(data: Interactions, min_value: float | None) -> Interactions:
+    """Return the likes from a value up or, for ``None``, a log whose values all stay amounts."""
+    return data.reduced(AtLeast()) if min_value is None else data.binarize(min_value)
 
 
 def usual_likes(data: Interactions) -> tuple[Binarize, ...]:

@@ -96,6 +96,7 @@ class Core:
             users, items = users[kept], items[kept]
 
 
+@dataclass(frozen=True)
 class WithValues:
     """Only the events whose value is not NaN, which marks an item that was only seen."""
 

@@ -166,5 +166,7 @@ def _including_seen(
     seen = seen.onto(items, users)
     seen = replace(seen, values=np.full(len(seen), value, log.column("values").dtype))
     names = {*log.events(), "values"}
-    joined: dict[str, Any] = {name: np.append(log.column(name), seen.column(name)) for name in names}
+    joined: dict[str, Any] = {
+        name: np.append(log.column(name), seen.column(name)) for name in names
+    }
     return replace(log, **joined)

@@ -17,6 +17,12 @@ from recsys_accel.metrics.rules import Rules
 from recsys_accel.models import BuyAgain, Recommender
 from recsys_accel.tables import Rows
 
+_LEFT_OUT = {
+    "unknown_users": "test users who are unknown to the model",
+    "users_without_test_items": "users with nothing to find",
+    "repeated_pairs": "test pairs that were already seen",
+}
+
 
 class Leaderboard(Rows):
     """A row for each model, the best on the first metric first.
@@ -78,11 +84,20 @@ class Leaderboard(Rows):
         return row | {"fit_seconds": self.fit_seconds[name]}
 
     def footnote(self) -> str:
-        if "low" not in self.columns():
-            return ""
-        return (
-            f"low and high bound the 95% interval of {self.metrics[0]}; vs_best is paired by user."
-        )
+        lines = []
+        if "low" in self.columns():
+            lines.append(
+                f"low and high bound the 95% interval of {self.metrics[0]}; "
+                "vs_best is paired by user."
+            )
+        counts = self.evaluations[self.best].counts
+        if left_out := [
+            f"{counts[name]:,} {words}" for name, words in _LEFT_OUT.items() if counts.get(name)
+        ]:
+            lines.append(
+                f"Scored {counts['scored_users']:,} users. Left out: {'; '.join(left_out)}."
+            )
+        return "\n".join(lines)
 
 
 def compare(
@@ -104,8 +119,9 @@ def compare(
         train: ``Interactions``, a data frame or a SciPy matrix.
         test: The same.
         metrics: As for ``evaluate``. By default those of ratings, if all models predict them.
-        likes: The least rating that is a like. Ranking models then train on ``binarize(likes)``,
-            models of ratings on all ratings, and it is the ``min_value`` of both.
+        likes: The least rating that is a like, in place of ``liking_threshold``. Ranking models
+            train on ``binarize(likes)``, models of ratings on all ratings, and it is the
+            ``min_value`` of both.
         cluster: A Dask scheduler's address, or a ``Client``, on whose workers the models train.
         **options: Those of ``evaluate``. With ``exclude_seen=False``, ``BuyAgain`` joins in.
 

@@ -38,8 +38,10 @@ def evaluate(
         history: Events from which to fold users in, as ``recommend_for`` does.
         candidates: The only items to rank, as in ``recommend``.
         exclude_seen: Whether seen items are kept off the lists. If so, test pairs that repeat
-            them are dropped and counted.
-        min_value: The least value, such as a number of stars, that makes a pair relevant.
+            them are dropped and counted. If not, a split that keeps repeated pairs on one side
+            is refused.
+        min_value: The least value, such as a number of stars, that makes a pair relevant. By
+            default the model's own threshold or, for a model of ratings, ``liking_threshold``.
 
     >>> from recsys_accel import Popular
     >>> model = Popular().fit({"user": [1, 2, 2], "item": ["tea", "tea", "jam"]})

@@ -26,6 +26,13 @@ SPLITS: dict[str, Callable[[Interactions, float, int], tuple[Interactions, ...]]
     "new-users": lambda data, fraction, seed: splits.held_out_users(data, fraction, seed=seed),
 }
 """By name: from the data, the share to hold out and a seed."""
+_USUAL_FOLDS = 3
+
+
+def usual_split(data: Interactions, otherwise: Any, *, exclude_seen: bool) -> Any:
+    """Return ``"time"`` where repeats are to count, since other splits keep a pair on one side."""
+    has_repeats = not exclude_seen and not data.pair_order()[1].all()
+    return "time" if has_repeats and data.times is not None else otherwise
 
 
 def training_data(data: Interactions, model: Recommender, likes: float | None) -> Interactions:
@@ -42,6 +49,7 @@ class Fold:
             rules = replace(rules, min_value=likes if rules.min_value is None else rules.min_value)
         self.rules, self._likes = rules, likes
         self._train, self._test = as_interactions(train), as_interactions(test).by_pair()
+        rules.check(self._test)
         self._prepared: dict[str, Prepared] = {}
         self._preparing = Lock()
 
@@ -61,18 +69,15 @@ class Fold:
 
     def evaluate(self, model: Recommender, metrics: Names) -> Evaluation:
         """Measure a model that was fitted here."""
-        rules = self.rules
-        if rules.history is not None:
-            rules = replace(
-                rules, history=training_data(as_interactions(rules.history), model, self._likes)
-            )
-        return measure(model.server_, self._test, metrics, rules)
+        return measure(model.server_, self._test, metrics, self.rules)
 
 
 def folds_of(
     data: Interactions, split: Any, seed: int, rules: Rules, likes: float | None
 ) -> Iterator[Fold]:
     """Yield the folds that ``tune``'s ``split`` stands for, each when it is needed."""
+    if split is None:
+        split = usual_split(data, _USUAL_FOLDS, exclude_seen=rules.exclude_seen)
     if isinstance(split, Integral):
         split = splits.k_fold(data, int(split), seed)
     elif isinstance(split, str):

@@ -81,7 +81,7 @@ def tune(
     grid: Any,
     data: Any,
     metric: str | None = None,
-    split: Any = 3,
+    split: Any = None,
     *,
     search: str = "grid",
     trials: int | None = None,
@@ -105,7 +105,8 @@ def tune(
         metric: One name. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.
         split: A number of random folds; ``"time"``, ``"user"``, ``"random"``, ``"last"``,
             ``"last-row"`` or ``"new-users"``; what any split returns, or a list of those; or a
-            function that does.
+            function that does. By default three folds, or ``"time"`` if ``exclude_seen=False`` is
+            to count a log's repeats.
         search: ``"grid"``, ``"random"`` or ``"optuna"``.
         trials: How many the last two make; 20 by default.
         seed: Of the split and of the search.

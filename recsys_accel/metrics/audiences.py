@@ -15,7 +15,9 @@ def audiences_of(
     """Group the test users, by row, into folded-in and trained. Count who is not in the test."""
     trained = server.known_users(None)
     audiences = (
-        [trained] if history is None else [server.new_users(server.log.meaning.read(history)), trained]
+        [trained]
+        if history is None
+        else [server.new_users(server.log.meaning.read(history)), trained]
     )
     waiting = np.ones(len(test.users), dtype=bool)
     groups = []

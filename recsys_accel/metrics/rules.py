@@ -34,7 +34,7 @@ class Rules:
         """Refuse to count repeats in a test part that can have none."""
         if not self.exclude_seen and test.hides_repeats:
             raise SettingError(
-                "With exclude_seen=False repeats count, but this split keeps each pair's events on "
+                "Repeats are to count (exclude_seen), but this split keeps each pair's events on "
                 "one side, so no repeat could be a hit. Split by time, before any binarize."
             )
 

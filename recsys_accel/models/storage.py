@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -14,7 +13,7 @@ from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import ModelFileError
 from recsys_accel.files import PathLike, is_private
 from recsys_accel.models.core.container import Format, grouped
-from recsys_accel.models.core.earlier_files import upgrade
+from recsys_accel.models.core.earlier_files import upgrade, upgrade_settings
 from recsys_accel.models.core.progress import History
 
 FORMAT = Format("recsys-accel", 3, "model")
@@ -80,7 +79,9 @@ def read(path: PathLike) -> Fitted:
 
     def events_in(group: str) -> Interactions:
         names = (*EVENT_FIELDS, "titles")
-        fields = {name: one for name, one in grouped(arrays, group).items() if name in names}
+        fields: dict[str, Any] = {
+            name: one for name, one in grouped(arrays, group).items() if name in names
+        }
         return _checked(Interactions(index(group, "user"), index(group, "item"), **fields), path)
 
     events = events_in("data")
@@ -88,9 +89,14 @@ def read(path: PathLike) -> Fitted:
         meaning = Meaning.from_json(described.pop("meaning"))
     else:
         seen = events_in("also_seen") if grouped(arrays, "also_seen") else None
-        events, meaning = upgrade(events, seen, arrays.get("data.binarized"), described.get("notes"))
+        events, meaning = upgrade(
+            events, seen, arrays.get("data.binarized"), described.get("notes")
+        )
+        described["settings"] = upgrade_settings(described["model"], described["settings"])
     meaning = replace(meaning, is_private=is_private(path))
-    log = TrainingLog(meaning.claim(events), meaning, index("model", "user"), index("model", "item"))
+    log = TrainingLog(
+        meaning.claim(events), meaning, index("model", "user"), index("model", "item")
+    )
     return Fitted(parameters=grouped(arrays, "parameters"), log=log, **described)
 
 

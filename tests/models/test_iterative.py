@@ -164,7 +164,7 @@ class TestWhatAnUpdateAdds:
         model = ra.load(tmp_path / "model")
         again = model.update(likes).update(likes)
         assert_array_equal(again.item_factors_, model.item_factors_)
-        assert len(again.server_.data) + len(again.server_.data.also_seen) == len(cinema)
+        assert len(again.server_.log.events) == len(cinema)
         assert ra.Baseline().fit(cinema).update(likes).mean_ == pytest.approx(cinema.values.mean())
 
     def test_a_dislike_waits_for_its_item(self, tmp_path):

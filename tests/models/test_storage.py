@@ -100,7 +100,7 @@ def test_damaged_files_are_refused_by_name(path, damage, cause):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"version": "3"}, "newer"), ({"format": "pt"}, "not a recsys")]
+    ("change", "cause"), [({"version": "4"}, "newer"), ({"format": "pt"}, "not a recsys")]
 )
 def test_newer_and_foreign_files(path, change, cause):
     with safe_open(path, "numpy") as file:
@@ -118,9 +118,8 @@ def test_a_class_is_never_imported_from_its_name(path):
 
 def test_codes_out_of_range_never_reach_a_kernel(path):
     fitted = storage.read(path)
-    storage.write(
-        replace(fitted, data=replace(fitted.data, item_codes=np.array([0, 2], "i4"))), path
-    )
+    events = replace(fitted.log.events, item_codes=np.array([0, 2], "i4"))
+    storage.write(replace(fitted, log=replace(fitted.log, events=events)), path)
     with pytest.raises(ra.ModelFileError, match="items that it does not hold"):
         ra.load(path)
 

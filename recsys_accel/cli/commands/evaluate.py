@@ -7,6 +7,7 @@ from typer import Exit, Option
 from recsys_accel import plots
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
+from recsys_accel.cli.logs import for_splitting
 from recsys_accel.cli.models import Settings, build_models
 from recsys_accel.cli.options import Cluster, Machine, with_option_groups
 from recsys_accel.cli.output import Plot, Results, say
@@ -53,7 +54,8 @@ def evaluate(
     plot.check(file)
 
     data, threshold = reading.read(file, needs_likes=not all(map(is_of_ratings, metrics)))
-    ((train, *history, test),) = holding_out.parts(data, counts)
+    holding_out = holding_out.on(data)
+    ((train, *history, test),) = holding_out.parts(for_splitting(data, reading), counts)
     if holding_out.include_seen and not any(map(is_of_ratings, metrics)):
         models |= {
             "buy-again": models.get("buy-again")

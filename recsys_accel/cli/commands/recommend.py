@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from recsys_accel.cli.inputs import Reading
+from recsys_accel.cli.logs import read_for
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Results
 from recsys_accel.cli.saved import (
     Basket,
     ModelFile,
     open_model,
-    read_for,
     typed,
     typed_basket,
 )
@@ -51,7 +51,7 @@ def recommend(
     if basket:
         found = model.recommend_for(typed_basket(basket, data.items), **options)
     elif history:
-        found = model.recommend_for(read_for(model, history, reading)[0], **options)
+        found = model.recommend_for(read_for(model, history, reading), **options)
     else:
         found = model.recommend(
             typed(user, data.users) if user else None, **options, unknown=unknown

@@ -90,7 +90,7 @@ def report(
         note_unused_events(unused)
     if figures["min_value"] is not None:
         say(f"Likes: values of {figures['min_value']:g} and up (--min-value)")
-    say(f"Split: {holding_out.split}. Best: {best}, on {figures['costs'][best]['ran on']}")
+    say(f"Split: {figures['split']}. Best: {best}, on {figures['costs'][best]['ran on']}")
     for name, reason in figures["skipped"].items():
         say(f"Skipped {name}: {reason}")
     write_text(output, pages.page_of(notebook, figures, code=False))

@@ -2,18 +2,18 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from recsys_accel import plots
 from recsys_accel.cli.hosts import Hosts
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
+from recsys_accel.cli.logs import for_training, notes_of, read_later, with_file
 from recsys_accel.cli.models import OneModel, Settings, build_models
 from recsys_accel.cli.options import Machine, with_option_groups
 from recsys_accel.cli.output import Plot, check_output, say
 from recsys_accel.errors import SettingError
-from recsys_accel.evaluation.folds import training_data
 from recsys_accel.models.core.iterative import Iterative
 
 
@@ -59,15 +59,14 @@ def train(
         hosts.train(recommender, file, reading, output, saving)
         return
     plot.check(file, output)
-    data, threshold = reading.read(file, needs_likes=recommender.feedback != "ratings")
-    notes = reading.as_notes(data, threshold)
-    data = training_data(counts.apply(data), recommender, threshold)
-    stopping: dict[str, Any] = {"metric": metric}
-    if validation is not None:
-        held, _ = Reading().over(notes).read(validation, needs_likes=threshold is not None)
-        stopping |= {"validation": held, "min_value": threshold}
+    data, _ = reading.read(file, needs_likes=recommender.feedback != "ratings")
+    notes = with_file(notes_of(reading), data)
     started = time.perf_counter()
-    recommender.fit(data, checkpoint=checkpoint, checkpoint_seconds=checkpoint_seconds, **stopping)
+    prepared = recommender.prepare(for_training(counts.apply(data), reading, recommender))
+    held = validation and read_later(validation, prepared.log.meaning, Reading(), notes)
+    recommender.fit(
+        prepared, held, metric=metric, checkpoint=checkpoint, checkpoint_seconds=checkpoint_seconds
+    )
     say(
         f"Trained {type(recommender).__name__} on {recommender.backend_} ({recommender.device_}) "
         f"in {time.perf_counter() - started:.1f} s"

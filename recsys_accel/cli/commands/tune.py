@@ -8,10 +8,10 @@ from typer import Option
 from recsys_accel import evaluation
 from recsys_accel.cli.holding_out import METRIC_NAMES, HoldingOut
 from recsys_accel.cli.inputs import Counts, LogFile, Reading
+from recsys_accel.cli.logs import for_splitting, for_training, notes_of, with_file
 from recsys_accel.cli.models import OneModel, Settings, build_models, parse_value, split_setting
 from recsys_accel.cli.options import Cluster, Json, Machine, with_option_groups
 from recsys_accel.cli.output import FORMATS, Results, check_output, say
-from recsys_accel.evaluation.folds import training_data
 from recsys_accel.evaluation.spaces import Range, spaces_of
 from recsys_accel.metrics.definitions import is_of_ratings
 from recsys_accel.metrics.measure import one_metric
@@ -65,7 +65,7 @@ def tune(
         spaces,
         data,
         metric,
-        holding_out.parts(data, counts),
+        holding_out.on(data).parts(for_splitting(data, reading), counts),
         search=search,
         trials=trials,
         seed=holding_out.seed,
@@ -82,8 +82,8 @@ def tune(
     results.deliver(tuning, lambda: found | {"trials": tuning.to_records()})
     if output is not None:
         best = recommender.set_params(**tuning.best_params)
-        best.fit(training_data(counts.apply(data), best, threshold))
-        best.save(output, reading.as_notes(data, None if best.feedback == "ratings" else threshold))
+        best.fit(for_training(counts.apply(data), reading, best))
+        best.save(output, with_file(notes_of(reading), data))
         say(f"Trained on all rows, on {best.backend_} ({best.device_}), and saved {output}")
 
 

@@ -133,7 +133,8 @@ class Recommender(Settings, Requests):
 
         Args:
             data: ``Interactions``, a data frame or a SciPy matrix. To a ranking model, ratings
-                from ``liking_threshold`` up are likes, unless ``binarize`` or ``filter`` has judged.
+                from ``liking_threshold`` up are likes, unless ``binarize`` or ``filter`` sets
+                another threshold.
             validation: The same, held out. A model with epochs is scored on it after each, and
                 keeps the best; the others need none.
             metric: For that. By default ``"ndcg@10"``, or ``"rmse"`` for a model of ratings.

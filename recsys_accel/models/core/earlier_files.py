@@ -48,9 +48,16 @@ def upgrade(
     return data, Meaning(columns, options, threshold in _THRESHOLDS_OF_RATINGS, steps)
 
 
+def upgrade_settings(model: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Add the settings under which a model does what it did when the file was written."""
+    return settings | {"weighted": True} if model == "BuyAgain" else settings
+
+
 def _options_of(reading: dict[str, Any]) -> dict[str, Any]:
     """Translate the command line's options, which were kept as typed, to those of ``read``."""
-    options = {name: reading[name] for name in ("time_format", "decimal") if name in reading}
+    options: dict[str, Any] = {
+        name: reading[name] for name in ("time_format", "decimal") if name in reading
+    }
     for role in _ROLES:
         if (text := reading.get(f"{role}_column")) is not None:
             options[role] = int(text) if text.isdecimal() else text.lower() != "none" and text

@@ -14,6 +14,7 @@ from recsys_accel.data.ids import ABSENT, Ids
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import SettingError
+from recsys_accel.kernels.lists import NOTHING, TopK
 from recsys_accel.matrices import with_values
 from recsys_accel.models.ratings.centers import Center, fit_center
 from recsys_accel.models.ratings.factors import CenteredScorer
@@ -21,6 +22,7 @@ from recsys_accel.models.ratings.neighbors import VoteScorer
 from recsys_accel.models.ratings.time_terms import Times, TimeTerms
 from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder
+from recsys_accel.serving.filters import ItemFilter
 from recsys_accel.serving.ratings import Ratings
 from recsys_accel.serving.scorers import Scorer
 from recsys_accel.serving.server import Audience, Server
@@ -68,6 +70,16 @@ class RatingServer(Server):
             seen.seen,
         )
 
+    def rank(
+        self,
+        audience: Audience,
+        k: int,
+        exclude_seen: bool,
+        candidates: ItemFilter,
+        exclude: ItemFilter,
+    ) -> TopK:
+        return _without_false_ties(super().rank(audience, k, exclude_seen, candidates, exclude))
+
     def score(self, users: Ids, items: Ids, times: Any, unknown: str) -> Floats:
         rows, codes = self.find_pairs(users, items, unknown)
         if times is not None and self._in_time:
@@ -112,3 +124,22 @@ class RatingServer(Server):
             else:
                 scores[pairs] = scorer.pairs(queries, which, codes[pairs])
         return scores, voters
+
+
+def _without_false_ties(best: TopK) -> TopK:
+    """Lower by one step of float32 each score that ties with that of a higher id before it.
+
+    Items are ranked before the mean and the user's bias are added, which can round two scores to
+    one. Sorting those again would not do: a short list would no longer start a long one.
+    """
+    items, scores = best
+    descends = (items[:, 1:] < items[:, :-1]) & (items[:, 1:] != NOTHING)
+    rows = np.flatnonzero((descends & (scores[:, 1:] == scores[:, :-1])).any(axis=1))
+    if not len(rows):
+        return best
+    scores = scores.copy()
+    for place in range(1, scores.shape[1]):
+        before = scores[rows, place - 1]
+        most = np.where(descends[rows, place - 1], np.nextafter(before, -np.inf), before)
+        scores[rows, place] = np.minimum(scores[rows, place], most)
+    return TopK(items, scores)
