@@ -1,12 +1,16 @@
 """From a log to a model that is tuned, kept current and explained."""
 
 import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import recsys_accel as ra
+from recsys_accel.cli.app import app
 
 
 @pytest.fixture(autouse=True)
@@ -193,3 +197,62 @@ def test_a_new_low_rating_withdraws_a_like(run, write, ask):
     assert ra.read(both).filter(min_value=4).item_ids.tolist() == ["c"]
     write("user,item\n9,a\n", "h.csv")
     assert ask("recommend m --history h.csv -k 1")[0]["item"] == "c"
+
+
+def test_commands_and_python_agree(run, ask, logs):
+    data = ra.read("old.csv", user="who")
+    for option, log in (([], data), (["--min-value", "none"], data.filter(min_value=0))):
+        run("train", "old.csv", "--user-column", "who", "--model", "popular", *option, "-o", "m")
+        right = ra.Popular().fit(log)
+        assert ask("recommend m --user 5") == right.recommend(5).to_records(titles=True)
+        right.save("python")
+        run("update", "python", "new.csv", "-o", "python")
+        ra.load("m").update(pd.read_csv("new.csv")).save("m")
+        assert ask("recommend m") == ask("recommend python")
+        (found,) = ask(f"evaluate old.csv --user-column who --model popular {' '.join(option)}")["results"]
+        train, test = ra.split.by_user(log)
+        assert found["metrics"] == ra.evaluate(ra.Popular().fit(train), test)
+
+
+def test_a_slip_is_named_once(run, write):
+    rows = "".join(f"{at},{at % 7},{55 if at == 9 else 1 + at % 5}\n" for at in range(40))
+    said = run("train", write("user,item,rating\n" + rows), "--model", "popular", "-o", "m").err
+    assert said.count("such as 55") == said.count("Likes: values of 4 and up") == 1
+
+
+def test_a_retried_update_without_times_counts_once(run, write):
+    first, later = write("user;item\n1;a\n2;b\n", "1.csv"), write("user;item\n1;b\n", "2.csv")
+    run("train", first, "--model", "popular", "-o", "m")
+    assert "Added 1 events" in run("update", "m", later, "-o", "m").err
+    for file in (first, later):
+        assert "--again" in run("update", "m", file, "-o", "m").err
+    assert len(ra.load("m").server_.data) == 3
+    assert "Added 1 events" in run("update", "m", later, "--again", "-o", "m").err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+def test_updates_at_once_lose_nothing(run, write, monkeypatch):
+    run("train", write("user,item\n0,a\n"), "--model", "popular", "-o", "m")
+    update = ra.Popular.update
+
+    def slow_update(*arguments):
+        time.sleep(0.1)  # For the others to open the file, if they may.
+        return update(*arguments)
+
+    def command(user):
+        file = write(f"user,item\n{user},a\n", f"{user}.csv")
+        app(["update", "m", str(file), "-o", "m"], standalone_mode=False)
+
+    monkeypatch.setattr(ra.Popular, "update", slow_update)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(command, [1, 2, 3]))
+    assert ra.load("m").user_ids_.tolist() == [0, 1, 2, 3]
+
+
+def test_repeats_are_counted_on_a_split_by_time(run, write, ask):
+    rows = "".join(f"{user},{user % 3},2024-01-0{day}\n" for user in range(9) for day in (1, 2, 3))
+    write("user,item,date\n9,0,2024-01-01\n9,1,2024-01-01\n9,2,2024-01-01\n" + rows, "again.csv")
+    command = "evaluate again.csv --model popular --metric hit_rate@1 --include-seen"
+    found = ask(command)
+    assert (found["split"], found["results"][1]["metrics"]) == ("time", {"hit_rate@1": 1})
+    assert "no repeat could be a hit" in run(*command.split(), "--split", "user", status=1).err
