@@ -68,7 +68,7 @@ class AtLeast:
     def apply(self, log: "Interactions") -> tuple["Interactions", Places]:
         """Return the reduced log, and the places of this one's events."""
         if self.min_value is None:
-            return log, places_of(slice(None), len(log))
+            return log, new_rows(slice(None), len(log))
         reached = _reaches(log, self.min_value)
         pair = log.pairs()[1]
         if log.has_ratings:  # A later rating withdraws a like.
@@ -92,7 +92,7 @@ class Core:
             kept = active[users] & common[items]
             if kept.all():
                 rows = active[log.user_codes] & common[log.item_codes]
-                return log.take(rows), places_of(rows, len(log))
+                return log.take(rows), new_rows(rows, len(log))
             users, items = users[kept], items[kept]
 
 
@@ -166,7 +166,7 @@ class Origin(NamedTuple):
         return Origin(self.events, steps, np.where(self.places == SEEN, IGNORED, self.places))
 
 
-def places_of(rows: NDArray[Any] | slice, count: int) -> Places:
+def new_rows(rows: NDArray[Any] | slice, count: int) -> Places:
     """Return the places of ``count`` events among those chosen by mask or position."""
     places = _numbers(count, DROPPED)
     places[rows] = np.arange(len(places[rows]), dtype=places.dtype)
@@ -179,7 +179,7 @@ def _numbers(count: int, filler: int) -> Places:
 
 def _marked(kept: Mask, pair: NDArray[np.intp], mark: int) -> Places:
     """Return the places of the events that are kept, and a mark for pairs that keep none."""
-    places = places_of(kept, len(kept))
+    places = new_rows(kept, len(kept))
     survives = np.zeros(len(kept), dtype=bool)
     survives[pair[kept]] = True
     places[~survives[pair]] = mark
