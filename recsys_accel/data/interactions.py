@@ -14,7 +14,7 @@ from recsys_accel.checks import check_integer, check_number
 from recsys_accel.data.columns import Column
 from recsys_accel.data.ids import ABSENT, IdIndex
 from recsys_accel.data.pairs import are_rising, order_of_pairs, places_of, row_starts, summed
-from recsys_accel.data.reductions import AtLeast, Binarize, Core, Origin, Step, on_values, new_rows
+from recsys_accel.data.reductions import AtLeast, Binarize, Core, Origin, Step, new_rows, on_values
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError
 from recsys_accel.machine import require_memory

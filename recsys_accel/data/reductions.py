@@ -5,7 +5,7 @@ same steps again when more arrive.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ from recsys_accel.errors import DataError
 if TYPE_CHECKING:
     from recsys_accel.data.interactions import Interactions
 
-Mask: TypeAlias = NDArray[np.bool_]
-Places: TypeAlias = NDArray[np.signedinteger[Any]]
+type Mask = NDArray[np.bool_]
+type Places = NDArray[np.signedinteger[Any]]
 """For each event, the row of a reduced log that stands for it, or one of the marks below."""
 
 SEEN = -1
@@ -106,7 +106,7 @@ class WithValues:
         return log.take(valued), _marked(valued, log.pairs()[1], SEEN)
 
 
-Step: TypeAlias = Binarize | AtLeast | Core | WithValues
+type Step = Binarize | AtLeast | Core | WithValues
 
 
 def on_values(steps: tuple[Step, ...]) -> tuple[Binarize | AtLeast, ...]:

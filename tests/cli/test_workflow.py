@@ -209,7 +209,9 @@ def test_commands_and_python_agree(run, ask, logs):
         run("update", "python", "new.csv", "-o", "python")
         ra.load("m").update(pd.read_csv("new.csv")).save("m")
         assert ask("recommend m") == ask("recommend python")
-        (found,) = ask(f"evaluate old.csv --user-column who --model popular {' '.join(option)}")["results"]
+        (found,) = ask(f"evaluate old.csv --user-column who --model popular {' '.join(option)}")[
+            "results"
+        ]
         train, test = ra.split.by_user(log)
         assert found["metrics"] == ra.evaluate(ra.Popular().fit(train), test)
 

@@ -69,8 +69,9 @@ def test_compare_and_tune_use_the_threshold_too(stars):
     parts = ra.split.by_user(stars)
     usual, given = (ra.compare([ra.EASE(), ra.Baseline()], *parts, likes=one) for one in (None, 4))
     assert usual.evaluations == given.evaluations
-    assert ra.tune(ra.EASE(), {"regularization": ["auto"]}, stars, split=parts).best_score == (
-        given.evaluations["EASE"]["ndcg@10"]
+    assert (
+        ra.tune(ra.EASE(), {"regularization": ["auto"]}, stars, split=parts).best_score
+        == (given.evaluations["EASE"]["ndcg@10"])
     )
 
 
@@ -157,5 +158,7 @@ def test_what_is_saved_is_no_more_readable_than_the_log(write, tmp_path):
     assert mode(model.save, "public") == write("", "usual").stat().st_mode & 0o777
     assert mode(model.update(ra.read(private)).save, "updated") == 0o600
     assert mode(ra.load(tmp_path / "updated").save, "copy") == 0o600
-    assert mode(lambda path: model.fit(ra.read(private).binarize(), checkpoint=path), "half") == 0o600
+    assert (
+        mode(lambda path: model.fit(ra.read(private).binarize(), checkpoint=path), "half") == 0o600
+    )
     assert mode(model.save, "private") == mode(model.user_vectors().save, "users") == 0o600

@@ -102,5 +102,8 @@ def test_one_fit_has_the_preferences_of_the_definition():
     ratings, orders = (random_events(kind, random) for kind in ("ratings", "quantities"))
     latest = ratings.groupby(["user", "item"])["rating"].last()
     sums = orders.groupby(["user", "item"])["quantity"].sum()
-    for frame, right in ((ratings, dict.fromkeys(latest[latest >= 4].index, 1)), (orders, sums[sums > 0].to_dict())):
+    for frame, right in (
+        (ratings, dict.fromkeys(latest[latest >= 4].index, 1)),
+        (orders, sums[sums > 0].to_dict()),
+    ):
         assert state(ra.Popular().fit(frame.sample(frac=1, random_state=random)))[2] == right
