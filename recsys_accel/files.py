@@ -6,8 +6,8 @@ import shutil
 import stat
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -74,23 +74,36 @@ def _hand_over(draft: Path, earlier: os.stat_result) -> None:
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
-    """Wait until no other process has locked a file, where the system has locks, and lock it.
+def locked(path: PathLike) -> Iterator[Callable[[], None]]:
+    """Wait until no other process has locked a file, and lock it.
 
-    The holder may replace the file. Whoever waited then locks the new one.
+    The holder may replace the file. Whoever waited then locks the new one. Not every writer and
+    not every system has locks, so this yields a check that raises if the file has been replaced.
     """
     target = Path(path).expanduser()
-    if sys.platform != "win32":
-        import fcntl
+    with ExitStack() as stack:
+        held = _lock(target, stack) if target.is_file() else None
 
-        while target.is_file():
-            with target.open("rb") as file:
-                with suppress(OSError):  # Some network file systems have no locks.
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                if os.path.samestat(os.fstat(file.fileno()), target.stat()):
-                    yield
-                    return
-    yield
+        def check_unchanged() -> None:
+            if held is not None and not os.path.samestat(held, target.stat()):
+                raise OSError(f"Another program has replaced {path} meanwhile. Try again.")
+
+        yield check_unchanged
+
+
+def _lock(target: Path, stack: ExitStack) -> os.stat_result:
+    """Lock what is at a path until ``stack`` closes, and say which file that is."""
+    if sys.platform == "win32":  # An open file could not be replaced.
+        return target.stat()
+    import fcntl
+
+    while True:
+        file = stack.enter_context(target.open("rb"))
+        with suppress(OSError):  # Some network file systems refuse.
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if os.path.samestat(held := os.fstat(file.fileno()), target.stat()):
+            return held
+        file.close()
 
 
 def remove_drafts(target: Path) -> None:

@@ -38,7 +38,8 @@ def notes_of(reading: Reading) -> dict[str, Any]:
 
 def with_file(notes: dict[str, Any], data: Interactions) -> dict[str, Any]:
     """Note a file's fingerprint, if some of its events have nothing else to be recognised by."""
-    if not (np.isnat(data.column("times")) & (data.column("orders") == 0)).any():
+    undated = np.True_ if data.times is None else np.isnat(data.times)
+    if not (undated if data.orders is None else undated & (data.orders == 0)).any():
         return notes
     return notes | {"undated_files": sorted({*notes.get("undated_files", []), fingerprint(data)})}
 

@@ -1,5 +1,6 @@
 """The map between a user's own ids and the row numbers that models work with."""
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
@@ -17,6 +18,7 @@ type Ids = Id | Iterable[Any]
 """One id, or several in a list, an array or a series."""
 
 ABSENT = -1
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(E[-+][0-9]{1,3})?")
 _ID_TYPES = int | str | float | Decimal | UUID | None
 
 
@@ -74,6 +76,11 @@ class IdIndex:
     @cached_property
     def _positions(self) -> dict[Any, int]:
         return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
+
+    @cached_property
+    def _decimals(self) -> dict[Decimal, str]:
+        """Find text by its number, since a column gives all its decimals equally many places."""
+        return {Decimal(text): text for text in self.ids.tolist() if _DECIMAL.fullmatch(text)}
 
     def _look_up(self, ids: list[Any]) -> NDArray[np.int64]:
         try:
@@ -152,9 +159,10 @@ class IdIndex:
 
     def _as_read(self, one: Any) -> Any:
         """Return the text that an id of another type became in this index, else the id itself."""
-        if isinstance(one, Decimal | UUID):
-            is_whole = isinstance(one, Decimal) and one == one.to_integral_value()
-            return f"{one:.0f}" if is_whole and str(one) not in self._positions else str(one)
+        if isinstance(one, Decimal) and one.is_finite():
+            return self._decimals.get(one, one)
+        if isinstance(one, UUID):
+            return str(one)
         if self.was_integers and isinstance(one, int | float):
             return str(one).removesuffix(".0")
         return one

@@ -35,8 +35,8 @@ EVENT_DEFAULTS = {
 """What an event counts as in a log without the field."""
 EVENT_FIELDS = ("user_codes", "item_codes", *EVENT_DEFAULTS)
 """The fields with one entry an event."""
-BINARIZED = "binarized"
-"""In the ``attrs`` of a pandas frame, says that its ones and zeros are likes and not ratings."""
+_KIND = "recsys_accel_values"
+"""In the ``attrs`` of a pandas frame, says whether its column ``value`` has ratings or likes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +103,7 @@ class Interactions:
         from recsys_accel.data.reading.assembly import Conversion
         from recsys_accel.data.reading.frames import from_frame
 
-        return from_frame(frame, Conversion.of(options))
+        return _as_noted(from_frame(frame, Conversion.of(options)), frame)
 
     @staticmethod
     def from_sparse(matrix: Any) -> "Interactions":
@@ -180,7 +180,10 @@ class Interactions:
         return () if self.origin is None else self.origin.steps
 
     def to_pandas(self) -> "pd.DataFrame":
-        """Return ``user``, ``item`` and any of ``value``, ``time``, ``weight`` and ``title``."""
+        """Return ``user``, ``item`` and any of ``value``, ``time``, ``weight`` and ``title``.
+
+        The frame's ``attrs`` say if the values are ratings or likes, so that they remain those.
+        """
         import pandas as pd
 
         columns = {
@@ -193,7 +196,9 @@ class Interactions:
         }
         frame = pd.DataFrame({name: one for name, one in columns.items() if one is not None})
         if any(isinstance(step, Binarize) for step in self.steps):
-            frame.attrs[BINARIZED] = True
+            frame.attrs[_KIND] = "likes"
+        elif self.has_ratings and not on_values(self.steps):
+            frame.attrs[_KIND] = "ratings"
         return frame
 
     def to_sparse(self) -> sparse.csr_array:
@@ -365,6 +370,25 @@ class Interactions:
         if isinstance(rows, slice) or rows.dtype == bool:
             return {name: one[rows] for name, one in columns.items()}
         return {name: map_blocks(one.take, rows, one.dtype) for name, one in columns.items()}
+
+
+def _as_noted(log: Interactions, frame: Any) -> Interactions:
+    """Keep the kind of values that ``to_pandas`` noted in a frame."""
+    if log.source is None or log.source.columns.get("value") != "value":
+        return log
+    if _kind_of(frame) != "ratings" or "event" in log.source.columns:
+        return log
+    return replace(log, source=replace(log.source, has_ratings=True))
+
+
+def holds_likes(frame: Any) -> bool:
+    """Whether a frame came from ``to_pandas`` of a binarised log."""
+    return _kind_of(frame) == "likes"
+
+
+def _kind_of(frame: Any) -> Any:
+    notes = getattr(frame, "attrs", None)
+    return notes.get(_KIND) if isinstance(notes, dict) else None
 
 
 def as_interactions(data: Any) -> Interactions:

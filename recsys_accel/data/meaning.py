@@ -8,7 +8,7 @@ from scipy import sparse
 
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.data.columns import Column, Preferred
-from recsys_accel.data.interactions import BINARIZED, Interactions, as_interactions
+from recsys_accel.data.interactions import Interactions, as_interactions, holds_likes
 from recsys_accel.data.ratings import scale_of
 from recsys_accel.data.reductions import AtLeast, Binarize, Core, Step, on_values, threshold_of
 from recsys_accel.data.source import Source
@@ -41,15 +41,20 @@ class Meaning:
 
     @classmethod
     def of(cls, data: Interactions, feedback: str, team: Team = ALONE) -> Self:
-        """Describe a first log, or a team member's share of it."""
+        """Describe a model's first log, or a team member's share of it."""
+        events = data.unreduced()
+        return replace(cls.as_read(data), feedback=feedback)._on_the_scale_of(events, events, team)
+
+    @classmethod
+    def as_read(cls, data: Interactions) -> Self:
+        """Describe what is settled about a log before any model sees it."""
         source = _source_of(data)
         options = dict(source.options)
         if source.date_order is not None:
             options.setdefault("time_format", source.date_order)
-        meaning = cls(
-            source.columns, options, data.has_ratings, data.steps, None, feedback, data.is_private
+        return cls(
+            source.columns, options, data.has_ratings, data.steps, is_private=data.is_private
         )
-        return meaning._on_the_scale_of(data.unreduced(), data.unreduced(), team)
 
     def extended(self, log: Interactions, events: Interactions) -> Self:
         """Return the meaning of all ``events``, which now include those of a later log."""
@@ -158,8 +163,7 @@ class Meaning:
             if not _source_of(log).ignored_events:
                 return log
         log = Interactions.from_frame(frame, **options)
-        was_binarized = getattr(frame, "attrs", {}).get(BINARIZED)
-        return log.binarize() if was_binarized and log.has_only_marks else log
+        return log.binarize() if holds_likes(frame) and log.has_only_marks else log
 
     def read_options(self) -> dict[str, Any]:
         """Return the arguments of ``read`` for a later log. A column it lacks is recognised."""

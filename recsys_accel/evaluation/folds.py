@@ -10,6 +10,7 @@ from typing import Any
 from recsys_accel.checks import check_choice, check_number
 from recsys_accel.data import split as splits
 from recsys_accel.data.interactions import Interactions, as_interactions
+from recsys_accel.data.meaning import Meaning
 from recsys_accel.errors import RecsysError, SettingError
 from recsys_accel.metrics.measure import Names, measure
 from recsys_accel.metrics.results import Evaluation
@@ -48,7 +49,8 @@ class Fold:
             check_number("likes", likes)
             rules = replace(rules, min_value=likes if rules.min_value is None else rules.min_value)
         self.rules, self._likes = rules, likes
-        self._train, self._test = as_interactions(train), as_interactions(test).by_pair()
+        self._train = as_interactions(train)
+        self._test = Meaning.as_read(self._train).read(test).by_pair()
         rules.check(self._test)
         self._prepared: dict[str, Prepared] = {}
         self._preparing = Lock()

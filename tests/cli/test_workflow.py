@@ -146,7 +146,7 @@ def test_types_of_event_are_remembered(run, write, ask):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("update m new.csv --user-column who -o m", "which were likes"),
+        ("update m new.csv --min-value 3 -o m", "trained with --min-value 4"),
         ("update m new.csv -o new.csv", "also an input"),
         ("tune old.csv -o x.csv --table x.csv", "another output"),
         ("tune old.csv --grid factor=1", "no setting 'factor'"),
@@ -181,11 +181,10 @@ def test_what_an_update_remembers_and_refuses(run, write, ask):
     write("user,item\n9,a\n", "h.csv")
     assert len(ask("recommend m --history h.csv --event-column none")) == 2
 
-    ra.load("m").save("m", {})
-    assert (
-        "does not say what the types"
-        in run("update", "m", later, "--time-format=day-first", "-o", "m", status=1).err
-    )
+    ra.load("m").save("m", {})  # The meaning is no part of the notes.
+    assert "already held 2" in run("update", "m", later, "-o", "m").err
+    ra.Popular().fit(ra.load("m").server_.data.to_sparse()).save("m")
+    assert "does not say what the types" in run("update", "m", later, "-o", "m", status=1).err
 
 
 def test_a_new_low_rating_withdraws_a_like(run, write, ask):
@@ -251,8 +250,22 @@ def test_updates_at_once_lose_nothing(run, write, monkeypatch):
     assert ra.load("m").user_ids_.tolist() == [0, 1, 2, 3]
 
 
+def test_an_update_fails_if_a_program_replaces_the_model_meanwhile(run, write, monkeypatch):
+    run("train", write("user,item\n0,a\n"), "--model", "popular", "-o", "m")
+    update = ra.Popular.update
+
+    def overtaken_update(model, *arguments):
+        update(model, {"user": [1], "item": ["a"]}).save("m")
+        return update(model, *arguments)
+
+    monkeypatch.setattr(ra.Popular, "update", overtaken_update)
+    said = run("update", "m", write("user,item\n2,a\n"), "-o", "m", status=1).err
+    assert "has replaced m" in said
+    assert ra.load("m").user_ids_.tolist() == [0, 1]
+
+
 def test_repeats_are_counted_on_a_split_by_time(run, write, ask):
-    rows = "".join(f"{user},{user % 3},2024-01-0{day}\n" for user in range(9) for day in (1, 2, 3))
+    rows = "".join(f"{user},{user % 3},2024-01-0{day}\n" for user in range(9) for day in range(1, 7))
     write("user,item,date\n9,0,2024-01-01\n9,1,2024-01-01\n9,2,2024-01-01\n" + rows, "again.csv")
     command = "evaluate again.csv --model popular --metric hit_rate@1 --include-seen"
     found = ask(command)

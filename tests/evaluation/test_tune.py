@@ -164,7 +164,7 @@ def test_a_failed_refit_loses_no_trial():
     @dataclass
     class Small(ra.Recommender):
         def learn(self, matrix):
-            if matrix.nnz == len(DATA):
+            if matrix.nnz == (DATA.values >= 4).sum():
                 raise MemoryError("too much")
             return {}
 

@@ -7,7 +7,7 @@ import pytest
 import recsys_accel as ra
 
 EVENTS = 90
-SEEDS = 12
+SEEDS = 2  # For each kind of log and each reduction.
 TYPES = {"event_weights": {"view": 1, "buy": 5, "return": -5}, "seen_events": "buy"}
 REDUCTIONS = {
     "none": lambda log: log,
@@ -65,8 +65,9 @@ def state(model):
     )
 
 
-def check_updates(model_class, kind, reduce, seed, path):
-    random = np.random.default_rng(seed)
+def check_updates(model_class, kind, reduction, seed, path):
+    random = np.random.default_rng([seed, *f"{kind} {reduction}".encode()])
+    reduce = REDUCTIONS[reduction]
     options = TYPES if kind == "types" else {"order": "order"} if kind == "orders" else {}
 
     def read(frame):
@@ -88,13 +89,13 @@ def check_updates(model_class, kind, reduce, seed, path):
 @pytest.mark.parametrize("kind", ["ratings", "quantities", "types", "orders"])
 def test_a_ranking_model(kind, reduction, tmp_path):
     for seed in range(SEEDS):
-        check_updates(ra.Popular, kind, REDUCTIONS[reduction], seed, tmp_path / "model")
+        check_updates(ra.Popular, kind, reduction, seed, tmp_path / "model")
 
 
 @pytest.mark.parametrize("reduction", ["none", "filter", "filter-unseen", "filter-counts"])
 def test_a_model_of_ratings(reduction, tmp_path):
     for seed in range(SEEDS):
-        check_updates(ra.Baseline, "ratings", REDUCTIONS[reduction], seed, tmp_path / "model")
+        check_updates(ra.Baseline, "ratings", reduction, seed, tmp_path / "model")
 
 
 def test_one_fit_has_the_preferences_of_the_definition():

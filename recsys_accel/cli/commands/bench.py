@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from recsys_accel import plots
 from recsys_accel.cli.inputs import Reading
+from recsys_accel.cli.logs import for_splitting
 from recsys_accel.cli.models import Settings, parse_settings
 from recsys_accel.cli.options import with_option_groups
 from recsys_accel.cli.output import Plot, Results, say
@@ -64,7 +65,7 @@ def bench(
         data, likes = reading.read(
             file, needs_likes=any(one.feedback != "ratings" for one in models.values())
         )
-        sets = [data]
+        sets = [for_splitting(data, reading)]
     race = benchmark(
         models, sets, backend or None, likes=likes, advance=lambda what: say(f"Timing {what}")
     )

@@ -44,7 +44,7 @@ def update(
     from recsys_accel.data.reading.sources import NoRowsError
 
     check_output(output, file, reading.titles)
-    with locked(model_file):
+    with locked(model_file) as check_unchanged:
         model = open_model(model_file, machine)
         if epochs is not None and not isinstance(model, Iterative):
             raise SettingError(f"{type(model).__name__} has no epochs: an update fits it again.")
@@ -58,6 +58,7 @@ def update(
                 say(f"Added 0 events: the model already held {file}; --again counts it once more")
             else:
                 model, notes = _updated(model, data, epochs), with_file(notes, data)
+        check_unchanged()
         model.save(output, notes)
     say(f"Saved {output}")
 
