@@ -56,6 +56,20 @@ def test_the_figures_of_rendle_et_al_on_ml_1m(public_data):
     assert scores["ndcg@10"] == pytest.approx(0.445, abs=0.007)
 
 
+def test_one_star_is_no_hit_on_ml_100k(public_data):
+    train, test = ra.split.by_user(ra.read(public_data / "ml-100k/u.data"))
+    for log in (train, train.binarize(4)):
+        assert ra.evaluate(ra.EASE().fit(log), test)["ndcg@10"] == pytest.approx(0.371, abs=0.001)
+
+
+def test_repeat_purchases_on_online_retail(public_data):
+    with pytest.warns(ra.DataWarning, match="Left out"):
+        parts = ra.split.by_time(ra.read(public_data / "online-retail/orders.csv.gz"))
+    board = ra.compare([ra.Popular()], *parts, "ndcg@10", exclude_seen=False)
+    assert board.evaluations["BuyAgain"]["ndcg@10"] == pytest.approx(0.336, abs=0.002)
+    assert "298 test users" in str(board)
+
+
 @pytest.fixture(scope="module")
 def gowalla(public_data):
     parts = []

@@ -116,7 +116,7 @@ class Meaning:
         """Whether a pair's latest value decides. After a nameless first log, a name settles it."""
         column = _source_of(log).columns.get("value")
         is_named = isinstance(column, str) and column != "value"
-        if threshold_of(self.steps) is None or self.columns or not is_named:
+        if threshold_of(self.steps) is None or "value" in self.columns or not is_named:
             return self.has_ratings
         return log.has_ratings
 

@@ -31,8 +31,9 @@ class RatingScale(NamedTuple):
         slips = values[(values < self.low) | (values > self.high)]
         if count := int(team.total(len(slips))):
             warn_of_data(
-                f"The ratings run from {self.low:g} to {self.high:g}, but for {count:,}, such as "
-                f"{_ends(slips, team)[1]:g}, that may be slips. Those do not move the threshold."
+                f"The ratings run from {self.low:g} to {self.high:g}. Values off that scale "
+                f"({count:,}, such as {_ends(slips, team)[1]:g}) may be slips, and do not move the "
+                "threshold."
             )
 
 

@@ -40,9 +40,9 @@ def test_one_star_is_no_like(stars):
     assert sum(preferences(with_stars).values()) == stars.values.sum()
 
 
-def test_likes_stay_likes_through_a_frame(stars):
-    likes = stars.binarize(3)
-    assert preferences(ra.Popular().fit(likes.to_pandas())) == preferences(ra.Popular().fit(likes))
+def test_ratings_and_likes_stay_what_they_are_through_a_frame(stars):
+    for log in (stars, stars.binarize(3), stars.filter(min_value=2)):
+        assert preferences(ra.Popular().fit(log.to_pandas())) == preferences(ra.Popular().fit(log))
 
 
 def test_a_matrix_holds_amounts_and_is_not_reduced():
@@ -77,7 +77,7 @@ def test_compare_and_tune_use_the_threshold_too(stars):
 
 def test_a_slip_is_named_and_moves_no_threshold():
     data = ratings_of(*((at, at % 7, 55 if at == 9 else 1 + at % 5) for at in range(40)))
-    with pytest.warns(ra.DataWarning, match="from 1 to 5, but for 1, such as 55"):
+    with pytest.warns(ra.DataWarning, match=r"from 1 to 5\..*\(1, such as 55\)"):
         assert ra.liking_threshold(data) == 4
     with pytest.warns(ra.DataWarning, match="such as 55"):
         assert len(preferences(ra.Popular().fit(data))) == 16
@@ -113,6 +113,8 @@ def test_later_frames_are_read_by_the_first_one_s_columns():
     first = ra.Interactions.from_frame({"p": [1, 2], "q": ["a", "b"]}, user="p", item="q")
     model = ra.Popular().fit(first).update({"q": ["b"], "p": [3]})
     assert set(preferences(model)) == {(1, "a"), (2, "b"), (3, "b")}
+    board = ra.compare([ra.Popular()], first, {"q": ["b"], "p": [1]}, "hit_rate@1")
+    assert board.evaluations["Popular"] == {"hit_rate@1": 1}
 
 
 def test_an_order_id_tells_a_day_s_orders_apart():

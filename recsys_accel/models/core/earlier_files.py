@@ -42,9 +42,7 @@ def upgrade(
         only_seen = np.full(len(also_seen), np.nan, np.float32)
         data = merge(data, replace(also_seen, values=only_seen))
     options = _options_of(reading)
-    columns = {role: options[role] for role in _ROLES if options.get(role, False) is not False}
-    if "event_weights" in options:
-        columns.setdefault("event", "event")
+    columns = {"event": options.get("event", "event")} if "event_weights" in options else {}
     return data, Meaning(columns, options, threshold in _THRESHOLDS_OF_RATINGS, steps)
 
 

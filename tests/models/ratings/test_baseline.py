@@ -81,3 +81,15 @@ def test_random_ratings_are_normal_around_the_mean():
 def test_ratings_past_float32_are_refused():
     with pytest.raises(ra.DataError, match="Scale them down"):
         ra.Baseline().fit(log_of((1, 1, 1e35), (1, 2, 1)))
+
+
+def test_scores_that_round_to_one_come_in_the_order_of_ids(backend):
+    """Beside a large mean, float32 cannot tell the items' biases apart."""
+    ratings = 10_000 + 1e-4 * np.random.default_rng(0).random((6, 40))
+    model = ra.Baseline(backend=backend).fit(sparse.csr_array(ratings))
+    found = model.recommend(0, k=40, exclude_seen=False)
+    assert sorted(zip(-found.score, found.item, strict=True)) == list(
+        zip(-found.score, found.item, strict=True)
+    )
+    assert_allclose(found.score, model.predict(0, found.item), rtol=1e-5)
+    assert model.recommend(0, k=5, exclude_seen=False).item.tolist() == found.item[:5].tolist()
