@@ -80,7 +80,11 @@ def read_for(model: Recommender, path: Path, given: Reading) -> Interactions:
 
 def _options(meaning: Meaning, given: dict[str, Any]) -> dict[str, Any]:
     """Return the arguments of ``read``: the model's, under those that were given."""
-    options = meaning.read_options() | given
+    own = meaning.read_options()
+    for name, depends_on in (("title", "titles"), ("missing", "layout")):
+        if depends_on in given:
+            own.pop(name, None)
+    options = own | given
     if options.get("event") is False:
         return {name: one for name, one in options.items() if name not in TYPE_OPTIONS}
     types = meaning.with_event_types(given)

@@ -265,7 +265,9 @@ def test_an_update_fails_if_a_program_replaces_the_model_meanwhile(run, write, m
 
 
 def test_repeats_are_counted_on_a_split_by_time(run, write, ask):
-    rows = "".join(f"{user},{user % 3},2024-01-0{day}\n" for user in range(9) for day in range(1, 7))
+    rows = "".join(
+        f"{user},{user % 3},2024-01-0{day}\n" for user in range(9) for day in range(1, 7)
+    )
     write("user,item,date\n9,0,2024-01-01\n9,1,2024-01-01\n9,2,2024-01-01\n" + rows, "again.csv")
     command = "evaluate again.csv --model popular --metric hit_rate@1 --include-seen"
     found = ask(command)
