@@ -334,8 +334,6 @@ class Interactions:
         """Take some steps, and remember where the log came from."""
         log = self
         for step in steps:
-            if isinstance(step, Binarize) and log.origin is None:
-                log = log.by_pair()  # The result can then share its columns.
             result, places = step.apply(log.coming_from(None))
             origin = Origin(log, (), places) if log.origin is None else log.origin.then(places)
             log = result.coming_from(origin._replace(steps=(*origin.steps, step)))

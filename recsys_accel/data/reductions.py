@@ -25,6 +25,7 @@ IGNORED = -2
 """Its pair has no row, and counts for nothing."""
 DROPPED = -3
 """Neither of those, so a part of the reduced log has no need of it."""
+_JOINS: dict[str, np.ufunc] = {"times": np.fmin, "seen": np.logical_or, "hits": np.logical_or}
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,22 @@ class Binarize:
     def apply(self, log: "Interactions") -> tuple["Interactions", Places]:
         """Return the reduced log, and the places of this one's events."""
         order, last = log.pair_order()
-        ordered = replace(log, **log.events(order))
-        joins = {"times": np.fmin, "seen": np.logical_or, "hits": np.logical_or}
-        joined: dict[str, Any] = {
-            name: _by_pair(joins.get(name), column, last)
-            for name, column in ordered.events().items()
-            if name in ("user_codes", "item_codes", *joins)
-        }
-        values = self._liked(ordered, last).astype(np.float32)
+        is_single = bool(last.all())
+        pairs = log.events(order if is_single else _chosen(order, last))
+        # Each pair is first judged by one event. Only repeated ones need more work and memory.
+        liked = self._liked(replace(log, **pairs), np.ones(len(pairs["user_codes"]), dtype=bool))
+        pairs |= {"values": None, "weights": None, "orders": None}
+        if not is_single:
+            repeated = ~(last & np.append(True, last[:-1]))
+            some = replace(log, **log.events(_chosen(order, repeated)))
+            ends, rows = last[repeated], repeated[last]
+            liked[rows] = self._liked(some, ends)
+            for name in _JOINS.keys() & pairs.keys():
+                pairs[name] = pairs[name].copy()
+                pairs[name][rows] = _by_pair(_JOINS[name], getattr(some, name), ends)
         places = _numbers(len(log), DROPPED)
         places[order] = np.cumsum(last, dtype=places.dtype) - last
-        return replace(log, values=values, weights=None, orders=None, **joined), places
+        return replace(log, **pairs | {"values": liked.astype(np.float32)}), places
 
     def _liked(self, ordered: "Interactions", last: Mask) -> Mask:
         """Judge each pair of a log that is in the order of pairs."""
@@ -186,12 +192,15 @@ def _marked(kept: Mask, pair: NDArray[np.intp], mark: int) -> Places:
     return places
 
 
-def _by_pair(join: np.ufunc | None, column: NDArray[Any], last: Mask) -> Any:
-    """Join the entries of each pair, or take its last, in a column in the order of pairs."""
+def _chosen(order: NDArray[Any] | slice, mask: Mask) -> NDArray[Any]:
+    """Return those rows of an order that a mask marks. A slice is the log's own order."""
+    return mask if isinstance(order, slice) else order[mask]
+
+
+def _by_pair(join: np.ufunc, column: NDArray[Any], last: Mask) -> Any:
+    """Join the entries of each pair, in a column in the order of pairs."""
     if last.all():
         return column
-    if join is None:
-        return column[last]
     return join.reduceat(column, np.flatnonzero(np.append(True, last[:-1])))
 
 

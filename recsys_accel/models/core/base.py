@@ -188,8 +188,8 @@ class Recommender(Settings, Requests):
         if epochs is not None:
             check_integer("epochs", epochs)
         model, old = self._as_fitted(fitted), fitted.log
-        new = old.meaning.read(new_data)
         with at_most(server.backend.threads):
+            new = old.meaning.read(new_data)
             model._histories(new)  # Raises if they are not this model's kind of data.
             log = old.updated(new)
         if log.data.has_the_events_of(old.data):

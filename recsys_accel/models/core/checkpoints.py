@@ -47,7 +47,13 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: PathLike, seconds: float, job: dict[str, str], team: Team, *, private: bool
+        self,
+        path: PathLike,
+        seconds: float,
+        job: dict[str, str],
+        team: Team = ALONE,
+        *,
+        private: bool = False,
     ) -> None:
         check_number("checkpoint_seconds", seconds, 0)
         self._path, self._seconds, self._job, self._team = path, seconds, job, team
