@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 from dataclasses import replace
@@ -14,6 +15,8 @@ from recsys_accel.models import storage
 from tests.conftest import events_of, log_of
 
 SAVED = Path(__file__).with_name("saved")
+LISTS = json.loads(Path(__file__).with_name("saved_lists.json").read_text("utf-8"))
+"""Each saved file's lists, by user, as they were before the format next changed."""
 
 
 @pytest.fixture
@@ -33,6 +36,53 @@ def test_the_whole_log_survives(tmp_path):
     assert opened.server_.data.to_pandas().equals(data.to_pandas())
     assert (opened.factors, opened.alpha) == (2, 2.0)
     assert opened.recommend(2**53).item.tolist() == ["007"]
+
+
+def lists_of(model):
+    found = {}
+    for row in model.recommend().to_records():
+        found.setdefault(str(row["user"]), []).append(row["item"])
+    return found
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in SAVED.iterdir()))
+def test_every_saved_file_serves_its_lists_and_takes_an_update(name, tmp_path):
+    model = ra.load(SAVED / f"{name}.model")
+    assert lists_of(model) == LISTS[name]
+    model.save(tmp_path / "model")
+    assert lists_of(ra.load(tmp_path / "model")) == LISTS[name]
+
+    if name == "own-loss-v2":  # A file holds only the name of a function.
+        model.set_params(loss=ra.BPR().loss)
+    items = model.item_ids_[[0, -1]].tolist()
+    new = {"user": [99, 99], "item": items, "rating": [5, 4], "time": ["2024-05-01"] * 2}
+    updated = model.update(new)
+    events = len(model.server_.log.events)
+    assert len(updated.server_.log.events) == len(updated.update(new).server_.log.events)
+    assert len(updated.server_.log.events) == events + 2
+    offered = updated.recommend(updated.user_ids_[updated.user_ids_.astype(str) == "99"]).item
+    assert set(offered) == set(updated.item_ids_) - set(items)
+
+
+def test_version_3_files_keep_their_meaning():
+    def stars(user, item, rating, day):
+        return {"user": [user], "item": [item], "stars": [rating], "date": [f"2024-01-{day:02}"]}
+
+    usual = ra.load(SAVED / "usual-threshold-v3.model")
+    assert usual.server_.histories.matrix.nnz == 6
+    assert usual.update(stars("ann", 20, 5, 6)).server_.histories.matrix.nnz == 6  # Too early.
+    assert usual.update(stars("ann", 20, 5, 9)).server_.histories.matrix.nnz == 7
+
+    filtered = ra.load(SAVED / "filtered-v3.model")
+    assert filtered.user_ids_.tolist() == ["bo", "cy"]
+    assert filtered.update(stars("di", 10, 3, 9)).user_ids_.tolist() == ["bo", "cy"]
+    assert filtered.update(stars("di", 10, 4, 9)).user_ids_.tolist() == ["bo", "cy", "di"]
+
+    orders = ra.load(SAVED / "orders-v3.model")
+    assert orders.notes_ == {"shop": "north"}
+    assert_allclose(orders.predict(1, "tea"), 1 + np.log(3) + 0.001 / 3, rtol=1e-6)  # Two orders.
+    viewed = orders.update({"who": [2], "item": ["tea"], "event": ["view"]})
+    assert viewed.recommend(2).title.tolist() == ["Tea"]
 
 
 def test_version_1_files_open(backend):
