@@ -184,7 +184,8 @@ def test_what_an_update_remembers_and_refuses(run, write, ask):
     ra.load("m").save("m", {})  # The meaning is no part of the notes.
     assert "already held 2" in run("update", "m", later, "-o", "m").err
     ra.Popular().fit(ra.load("m").server_.data.to_sparse()).save("m")
-    assert "does not say what the types" in run("update", "m", later, "-o", "m", status=1).err
+    said = run("update", "m", later, "--time-format=day-first", "-o", "m", status=1).err
+    assert "does not say what the types" in said
 
 
 def test_a_new_low_rating_withdraws_a_like(run, write, ask):

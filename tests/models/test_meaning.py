@@ -83,6 +83,12 @@ def test_a_slip_is_named_and_moves_no_threshold():
         assert len(preferences(ra.Popular().fit(data))) == 16
 
 
+def test_half_a_star_is_no_like_in_a_file_without_a_header(write):
+    stars = [3.5, 2, 3.5, 4, 3, 0.5, 4, 2.5, 3]
+    data = ra.read(write("".join(f"1 {item} {one}\n" for item, one in enumerate(stars))))
+    assert set(preferences(ra.Popular().fit(data))) == {(1, 3), (1, 6)}
+
+
 def test_an_old_export_does_not_undo_a_newer_rating():
     january = ratings_of((1, "a", 5, JANUARY), (2, "b", 5, JANUARY), (2, "a", 2, JANUARY))
     model = ra.Popular().fit(january).update(ratings_of((1, "a", 1, FEBRUARY)))
