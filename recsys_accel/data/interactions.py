@@ -381,7 +381,7 @@ def _as_noted(log: Interactions, frame: Any) -> Interactions:
 
 def holds_likes(frame: Any) -> bool:
     """Whether a frame came from ``to_pandas`` of a binarised log."""
-    return _kind_of(frame) == "likes"
+    return bool(_kind_of(frame) == "likes")
 
 
 def _kind_of(frame: Any) -> Any:

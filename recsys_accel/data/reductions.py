@@ -52,7 +52,8 @@ class Binarize:
                 pairs[name][rows] = _by_pair(_JOINS[name], getattr(some, name), ends)
         places = _numbers(len(log), DROPPED)
         places[order] = np.cumsum(last, dtype=places.dtype) - last
-        return replace(log, **pairs | {"values": liked.astype(np.float32)}), places
+        pairs["values"] = liked.astype(np.float32)
+        return replace(log, **pairs), places
 
     def _liked(self, ordered: "Interactions", last: Mask) -> Mask:
         """Judge each pair of a log that is in the order of pairs."""
