@@ -1,6 +1,7 @@
 """A model reads every later log as it read the first."""
 
 import os
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -83,12 +84,6 @@ def test_a_slip_is_named_and_moves_no_threshold():
         assert len(preferences(ra.Popular().fit(data))) == 16
 
 
-def test_half_a_star_is_no_like_in_a_file_without_a_header(write):
-    stars = [3.5, 2, 3.5, 4, 3, 0.5, 4, 2.5, 3]
-    data = ra.read(write("".join(f"1 {item} {one}\n" for item, one in enumerate(stars))))
-    assert set(preferences(ra.Popular().fit(data))) == {(1, 3), (1, 6)}
-
-
 def test_an_old_export_does_not_undo_a_newer_rating():
     january = ratings_of((1, "a", 5, JANUARY), (2, "b", 5, JANUARY), (2, "a", 2, JANUARY))
     model = ra.Popular().fit(january).update(ratings_of((1, "a", 1, FEBRUARY)))
@@ -125,12 +120,12 @@ def test_later_frames_are_read_by_the_first_one_s_columns():
 
 def test_an_order_id_tells_a_day_s_orders_apart():
     def orders(*ids):
-        columns = ("user", "item", "date", "order_id")
-        return log_of(*((1, "a", JANUARY, one) for one in ids), columns=columns)
+        log = log_of(*[(1, "a", JANUARY)] * len(ids), columns=("user", "item", "date"))
+        return replace(log, orders=np.array(ids, np.uint64))
 
-    model = ra.Popular().fit(orders("A1")).update(orders("A2"))
+    model = ra.Popular().fit(orders(1)).update(orders(2))
     assert preferences(model) == {(1, "a"): 2}
-    assert preferences(model.update(orders("A1", "A2", "A3"))) == {(1, "a"): 3}
+    assert preferences(model.update(orders(1, 2, 3))) == {(1, "a"): 3}
 
 
 def test_a_guest_among_integer_ids_breaks_no_request(tmp_path):

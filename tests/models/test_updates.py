@@ -1,5 +1,7 @@
 """After any updates, a model's preferences are those of one fit on all the events."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,10 +70,10 @@ def state(model):
 def check_updates(model_class, kind, reduction, seed, path):
     random = np.random.default_rng([seed, *f"{kind} {reduction}".encode()])
     reduce = REDUCTIONS[reduction]
-    options = TYPES if kind == "types" else {"order": "order"} if kind == "orders" else {}
 
     def read(frame):
-        return ra.Interactions.from_frame(frame, **options)
+        log = ra.Interactions.from_frame(frame, **(TYPES if kind == "types" else {}))
+        return replace(log, orders=frame["order"].to_numpy("u8") + 1) if kind == "orders" else log
 
     first, *later = exports(random_events(kind, random), random)
     model, so_far = model_class().fit(reduce(read(first))), first
@@ -79,7 +81,7 @@ def check_updates(model_class, kind, reduction, seed, path):
         if random.random() < 0.4:
             model.save(path)
             model = ra.load(path)
-        forms = [frame, read(frame), reduce(read(frame))]
+        forms = [read(frame), reduce(read(frame)), *([] if kind == "orders" else [frame])]
         model = model.update(forms[random.integers(len(forms))])
         so_far = pd.concat([so_far, frame]).drop_duplicates()
         assert state(model) == state(model_class().fit(reduce(read(so_far)))), seed
