@@ -21,7 +21,7 @@ def log(shape):
     }[shape]
     users, items = (np.r_[one, rng.integers(300, size=9000)] for one in (users, items))
     return ra.Interactions.from_frame(
-        {"user": users, "item": items, "rating": rng.integers(1, 6, len(users))}
+        {"user": users, "item": items, "value": rng.integers(1, 6, len(users))}
     )
 
 

@@ -52,7 +52,7 @@ def test_leaderboard_and_speed(board):
 
 def test_an_item_map_puts_a_genre_together(board):
     assert {text.get_text() for text in ra.plots.item_map(board.models[AWKWARD]).texts} == {AWKWARD}
-    data = ra.datasets.load("cinema")
+    data = ra.datasets.load("cinema").filter(min_value=4)
     points = ra.plots.item_map(ra.ImplicitALS(16).fit(data), 200).collections[0].get_offsets().data
     titles = data.titles[np.argsort(-np.bincount(data.item_codes), kind="stable")[:200]]
     genres = np.array([title.split()[-1] for title in titles])
