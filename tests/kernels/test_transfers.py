@@ -12,7 +12,7 @@ import recsys_accel as ra
 from recsys_accel.backends import get_backend
 from recsys_accel.backends.cupy.backend import CupyBackend
 
-LOG = ra.datasets.generate(301, 203, 20_000)
+LOG = ra.datasets.generate(301, 203, 20_000).filter(min_value=0)  # Every rating is a preference.
 TRAIN, TEST = ra.split.random(LOG)
 PAIRS = TRAIN.to_sparse().nnz
 
