@@ -48,7 +48,7 @@ def row_starts(users: Codes, count: int) -> NDArray[Any]:
 
     def changes(some: slice) -> NDArray[np.intp]:
         part = users[some.start : some.stop + 1]
-        return np.flatnonzero(part[1:] != part[:-1]) + (some.start + 1)
+        return np.flatnonzero(part[1:] != part[:-1]) + int(some.start + 1)
 
     firsts = np.concatenate([[0], *in_parts(changes, len(users))])[: len(users)]
     rows_begun = np.diff(users[firsts], prepend=-1, append=count)  # Empty ones begin there too.
