@@ -14,8 +14,9 @@ from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import catalogues, sources
-from recsys_accel.data.reading.assembly import Conversion, assemble, warn_left_out
-from recsys_accel.data.reading.cells import drop_markers
+from recsys_accel.data.reading.assembly import assemble, warn_left_out
+from recsys_accel.data.reading.id_cells import drop_markers
+from recsys_accel.data.reading.options import Options
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError, RecsysError
 
@@ -27,6 +28,8 @@ def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactio
     """
     log, listing = _read_own(path, options, team)
     source = _common_source(log, listing, team)
+    if "title" not in source.columns:
+        log = replace(log, titles=None)
     users, items = (_common_ids(index, team) for index in (log.users, log.items))
     events = log.events()
     for name in ("values", "weights"):  # As one file of float64 widens all.
@@ -44,7 +47,8 @@ def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactio
     with team.together():
         if team.number == 0 and (titles := options.get("titles")):
             file, encoding = Path(titles).expanduser(), options["encoding"]
-            log = replace(log, titles=catalogues.read_titles(file, log.items, encoding))
+            found = catalogues.read_titles(file, log.items, encoding, options.get("title"))
+            log = replace(log, titles=found)
     owners = team.owners(np.bincount(log.user_codes, minlength=len(log.users)))[log.user_codes]
     for name in list(log.events()):  # One at a time, so that only one is held twice.
         log = replace(log, **{name: team.exchange(owners, getattr(log, name))})  # type: ignore[arg-type]
@@ -55,8 +59,8 @@ def _read_own(path: Path, options: Mapping[str, Any], team: Team) -> tuple[Inter
     """Read this member's rows. Another's may have to settle whether its dates are day first."""
 
     def read(**more: Any) -> tuple[Interactions, str]:
-        how = Conversion.of({**options, **more})
-        raw, listing = sources.read_parquet_share(path, how.named, team.number, team.size)
+        how = Options.of({**options, **more})
+        raw, listing = sources.read_share(path, how, team.number, team.size)
         return assemble(raw, how, is_share=True), listing
 
     found: Any = None
@@ -73,6 +77,9 @@ def _common_source(log: Interactions, listing: str, team: Team) -> Source:
     listings, every = zip(*team.gather([listing, asdict(source)]), strict=True)
     if len(set(listings)) > 1:
         raise DataError("The processes see different files. Give each the same folder, or a copy.")
+    if not all("title" in one["columns"] for one in every):  # A share saw that they are no titles.
+        for one in every:
+            one["columns"].pop("title", None)
     if len(roles := {", ".join(one["columns"]) for one in every}) > 1:
         raise DataError(f"The files differ in their columns: {'; '.join(sorted(roles))}.")
     common = every[0] | {"left_out": sum(one["left_out"] for one in every)}
@@ -83,7 +90,7 @@ def _common_source(log: Interactions, listing: str, team: Team) -> Source:
                 "Give time_format=, or time=False."
             )
         common[name] = next(iter(ways), None)
-    return Source(**common)
+    return Source(**common, examples=source.examples)
 
 
 def _common_ids(own: IdIndex, team: Team) -> IdIndex:
@@ -116,7 +123,8 @@ def _without_markers(log: Interactions, team: Team) -> Interactions:
     kept = np.ones(len(log), bool)
     for index, codes in ((log.users, log.user_codes), (log.items, log.item_codes)):
         if index.is_text:
-            cells = drop_markers(index.ids.tolist(), np.arange(len(index), dtype=np.int32))
+            cells, counts = index.ids.tolist(), np.bincount(codes, minlength=len(index))
+            drop_markers(cells, index.role, team.total(counts).copy)
             kept &= np.array([cell is not None for cell in cells])[codes]
     if not (dropped := int(team.total(np.count_nonzero(~kept)))):
         return log

@@ -96,10 +96,10 @@ class Interactions:
     ) -> "Interactions":
         """Take a pandas, Polars or Arrow frame, or a dict of columns, with ``read``'s options."""
         options = dict(locals())
-        from recsys_accel.data.reading.assembly import Conversion
         from recsys_accel.data.reading.frames import from_frame
+        from recsys_accel.data.reading.options import Options
 
-        return from_frame(frame, Conversion.of(options))
+        return from_frame(frame, Options.of(options))
 
     @staticmethod
     def from_sparse(matrix: Any) -> "Interactions":

@@ -1,10 +1,10 @@
 """How a file or a frame was understood."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
 from typing import Any
 
-from recsys_accel.data.columns import Column
+from recsys_accel.data.columns import Column, listed
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Source:
     left_out: int
     """Rows without a user, an item or a value."""
     has_ratings: bool = False
-    """Whether the values are ratings, by their column's name or, without one, their spread."""
+    """Whether the values are ratings, by their column's name or else by their spread."""
     ignored_events: str | None = None
     """A column that looks like one of event types, and was not used."""
     date_order: str | None = None
@@ -25,3 +25,23 @@ class Source:
     """What the times were taken for, if they were numbers."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those arguments of ``read`` that the caller gave and that a frame takes too, as JSON."""
+    unused: Sequence[Column] = field(default_factory=list)
+    """The columns without a role."""
+    examples: InitVar[Mapping[str, Sequence[str]] | None] = None
+    """A few cells of each role. They are users' data, so ``asdict`` and ``repr`` leave them out."""
+
+    def __post_init__(self, examples: Mapping[str, Sequence[str]] | None) -> None:
+        object.__setattr__(self, "examples", examples)
+
+    def describe(self) -> list[str]:
+        """Return a line for each column that was used, with some cells, and one for the others.
+
+        The cells are users' data: show them in a terminal, and do not save them.
+        """
+        examples = vars(self).get("examples") or {}
+        lines = [
+            f"{role}={column}" + (f", such as {listed(cells)}" if cells else "")
+            for role, column in self.columns.items()
+            for cells in [examples.get(role)]
+        ]
+        return [*lines, f"Not used: {listed(self.unused)}"] if self.unused else lines

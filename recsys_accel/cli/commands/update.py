@@ -35,7 +35,7 @@ def update(
     with a time that the model already holds are not counted twice. The files within one folder
     must not overlap each other.
     """
-    from recsys_accel.data.reading.sources import NoRowsError
+    from recsys_accel.data.reading.tables import NoRowsError
 
     check_output(output, file, reading.titles)
     model = open_model(model_file, machine)

@@ -8,12 +8,11 @@ from typing import Any
 
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.errors import SettingError
 from recsys_accel.files import PathLike
 
 
 def read(
-    path: PathLike,
+    path: PathLike | Any,
     user: Column | None = None,
     item: Column | None = None,
     value: Column | None = None,
@@ -22,6 +21,10 @@ def read(
     *,
     title: Column | None = None,
     titles: PathLike | None = None,
+    order: Column | None = None,
+    layout: str = "events",
+    missing: float | None = None,
+    sheet: str | int | None = None,
     separator: str | None = None,
     header: bool | None = None,
     encoding: str = "utf-8",
@@ -32,18 +35,23 @@ def read(
     seen_events: str | Collection[Any] | None = None,
     hit_events: str | Collection[Any] | None = None,
 ) -> Interactions:
-    """Read a log from delimited text, JSON Lines or Parquet, plain or gzipped, or a folder.
+    """Read a log from delimited text, JSON Lines, Parquet or a workbook, packed or not.
 
     Args:
-        path: The file or folder.
+        path: The file, pipe or folder. Anything else is left to ``Interactions.from_frame``.
         user: A column's name, or its position from 0. Usual names are recognised. Without a
             header, the columns are user, item, then value and time if there are more.
         item: Likewise.
         value: Likewise, or ``False`` for none: a rating, a count or a quantity.
         time: Likewise, or ``False``.
         weight: A column by which each value counts. It is used only where it is named.
-        title: A column of item titles, or ``False``.
+        title: A column of item titles, or ``False``. With ``titles``, it is one of that file.
         titles: A second file of item ids and titles, in the same encoding.
+        order: A column of order or event ids, or ``False``. They tell like events apart.
+        layout: ``"events"`` for one event a row, ``"lists"`` for one user a row with their items,
+            or ``"wide"`` for a table of users by items.
+        missing: The number that marks the gaps of a wide table. Without empty cells, it is 0.
+        sheet: The name or position of a sheet, in a workbook of several.
         separator: What stands between cells, where it is not recognised. ``" "`` is any blanks.
         header: Whether there is a header, where that is not recognised.
         encoding: Of text files. It is never guessed.
@@ -58,31 +66,18 @@ def read(
 
     Rows without a user, an item or a value are left out, with one warning.
     """
-    options = dict(locals())
-    from recsys_accel.data.reading import (
-        catalogues,
-        sources,  # Arrow loads only for a file.
-    )
-    from recsys_accel.data.reading.assembly import Conversion, assemble
+    arguments = dict(locals())
+    from recsys_accel.data.reading import assembly, catalogues, sources  # Arrow loads only now.
+    from recsys_accel.data.reading.options import Options
 
-    if not isinstance(path, str | os.PathLike):
-        raise SettingError(
-            f"read takes the path of one file or folder, not a {type(path).__name__}."
-        )
-    how = Conversion.of(options)
-    plain = (
-        {"user", "item"}
-        | ({"time"} if time_format is None else set())
-        | (set() if decimal == "," else {"value", "weight"})
-    )
-    raw = sources.read_log(
-        Path(path).expanduser(),
-        how.named,
-        sources.TextOptions(separator, header, encoding, frozenset(plain)),
-    )
-    data = assemble(raw, how)
+    options = Options.of(arguments)
+    if isinstance(path, str | os.PathLike):
+        data = assembly.assemble(sources.read_log(Path(path).expanduser(), options), options)
+    else:
+        from recsys_accel.data.reading.frames import from_frame
+
+        data = from_frame(path, options)
     if titles is None:
         return data
-    return replace(
-        data, titles=catalogues.read_titles(Path(titles).expanduser(), data.items, encoding)
-    )
+    file = Path(titles).expanduser()
+    return replace(data, titles=catalogues.read_titles(file, data.items, encoding, title))

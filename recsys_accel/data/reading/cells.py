@@ -1,4 +1,4 @@
-"""From Arrow columns to ids and numbers.
+"""From Arrow columns to text and numbers.
 
 Arrow's own ``to_numpy`` and ``scalar`` import pandas, which takes longer than reading and fitting
 a small file, so neither is used on the way of a clean one.
@@ -13,79 +13,65 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys_accel.backends.threads import map_blocks
-from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
+from recsys_accel.data.guesses import MISSING
 from recsys_accel.errors import DataError
-
-MISSING = {"NA", "N/A", "#N/A", "<NA>", "NULL", "NAN", "NAT", "NONE", "\\N"}
-"""How exports spell a missing cell, in upper case."""
 
 _LARGEST = np.finfo(np.float32).max
 
-NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-
 
 class CellError(DataError):
-    """A fault in one row, which the caller knows how to name."""
+    """A fault in the first of some rows, which the caller knows how to name."""
 
-    def __init__(self, row: int, message: str) -> None:
+    def __init__(self, is_faulty: NDArray[np.bool_], message: str) -> None:
         super().__init__(message)
-        self.row = row
+        self.row = int(is_faulty.argmax())
 
 
-def is_text(column: pa.Array) -> bool:
+def is_text(column: pa.ChunkedArray) -> bool:
     """Whether a column holds strings."""
     return column.type in (pa.string(), pa.large_string())
 
 
-def to_numpy(column: pa.Array, null: Any) -> NDArray[Any]:
-    """Return a numeric column, with ``null`` in its empty cells. It may share their memory."""
-    if not column.null_count:
-        return np.from_dlpack(column)
-    present = np.from_dlpack(column.drop_null())
-    numbers = np.full(len(column), null, dtype=present.dtype)
-    numbers[np.from_dlpack(column.is_valid().cast(pa.uint8())).view(bool)] = present
-    return numbers
+def to_numpy(column: pa.ChunkedArray, null: Any) -> NDArray[Any]:
+    """Copy a numeric column, with ``null`` in its empty cells."""
+    chunks = (column.fill_null(null) if column.null_count else column).chunks
+    return np.concatenate([np.from_dlpack(one) for one in chunks or [column.combine_chunks()]])
 
 
 def to_arrow(column: Any) -> Any:
     """Convert a column of any library, or a list."""
     try:
-        return (
-            column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column, from_pandas=True)
-        )
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        if hasattr(column, "to_arrow"):
+            return column.to_arrow()
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError):
         # Spreadsheets give columns that mix numbers and text. As text, they lose nothing.
         import pandas as pd
 
-        cells = np.array(list(column), dtype=object)
+        cells = np.fromiter(column, object)
         return pa.array([as_text(cell) for cell in cells], mask=pd.isna(cells))
+
+
+def plain_cells(column: Any) -> Any:
+    """Decode categories, and give text a type that all of Arrow's functions take."""
+    if isinstance(column.type, pa.BaseExtensionType):  # UUIDs and pandas's periods.
+        return _spelt_by_python(column)
+    if pa.types.is_dictionary(column.type):
+        kind = column.type.value_type
+        kind = pa.large_string() if kind == pa.string_view() else kind
+        column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+    is_other_text = column.type in (pa.string_view(), pa.null())
+    return column.cast(pa.large_string()) if is_other_text else column
 
 
 def distinct(column: Any) -> tuple[list[Any], NDArray[np.int32]]:
     """Return a column's distinct cells, then ``None``, and each row's position among them."""
-    encoded = column.dictionary_encode()
-    chunks = getattr(encoded, "chunks", [encoded])  # They share the last one's dictionary.
-    cells = chunks[-1].dictionary.to_pylist() if chunks else []
-    codes = [to_numpy(chunk.indices, len(cells)) for chunk in chunks] or [np.empty(0, np.int32)]
-    return [*cells, None], codes[0] if len(codes) == 1 else np.concatenate(codes)
-
-
-def _offsets(column: Any) -> tuple[list[Any], NDArray[np.int32]] | None:
-    """Do without hashing where integers lie close together. Some of the cells may be unused."""
-    if column.null_count or not len(column):
-        return None
-    chunks: list[Any] = [
-        np.from_dlpack(one) for one in getattr(column, "chunks", [column]) if len(one)
-    ]
-    low, high = min(int(one.min()) for one in chunks), max(int(one.max()) for one in chunks)
-    if high - low > min(len(column) // 8, np.iinfo(chunks[0].dtype).max):
-        return None
-    codes = np.empty(len(column), np.int32)
-    parts = np.split(codes, np.cumsum([len(one) for one in chunks])[:-1])
-    for chunk, part in zip(chunks, parts, strict=True):
-        np.subtract(chunk, low, out=part, casting="unsafe")
-    return [*range(low, high + 1), None], codes
+    is_encoded = column.type == pa.dictionary(pa.int32(), pa.string())
+    column = column.unify_dictionaries() if is_encoded else plain_cells(column)
+    encoded = column.dictionary_encode().chunks  # They share the last one's dictionary.
+    cells = encoded[-1].dictionary.to_pylist() if encoded else []
+    codes = pa.chunked_array([chunk.indices for chunk in encoded], pa.int32())
+    return [*cells, None], to_numpy(codes, len(cells))
 
 
 def as_text(cell: Any) -> str:
@@ -95,6 +81,23 @@ def as_text(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
+def as_texts(column: Any) -> Any:
+    """Spell a column as ``as_text`` does."""
+    column = plain_cells(column)
+    if pa.types.is_floating(column.type):  # Arrow would write 1e+10.
+        with contextlib.suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
+    try:
+        return column.cast(pa.large_string())
+    except pa.ArrowException:
+        return _spelt_by_python(column)
+
+
+def _spelt_by_python(column: Any) -> Any:
+    texts = [one if one is None else as_text(one) for one in column.to_pylist()]
+    return pa.chunked_array([texts], pa.large_string())
+
+
 def tidy(cell: str | None) -> str | None:
     """Strip a cell of spaces around it, and of quotes that those hid from the parser."""
     if cell is None:
@@ -102,8 +105,6 @@ def tidy(cell: str | None) -> str | None:
     bare = cell.strip()
     if cell[:1] == " " and len(bare) > 1 and bare[0] == bare[-1] == '"':
         bare = bare[1:-1].strip()
-    if bare[:1] == "'" and bare[1:2] in tuple("=+-@"):  # How formulas are kept as text.
-        return bare[1:]
     return bare or None
 
 
@@ -111,84 +112,10 @@ def without_point_zero(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Undo pandas's ``17850.0``, if every id in a file's column is written so."""
     whole = r"^\s*(0|-?[1-9]\d{0,14})\.0\s*$"
     for part in (column[:100], column):
-        if (
-            pc.all(pc.match_substring_regex(text := part.cast(pa.large_string()), whole)).as_py()
-            is False
-        ):
+        text = part.cast(pa.large_string())
+        if pc.all(pc.match_substring_regex(text, whole)).as_py() is False:
             return column
     return pc.replace_substring_regex(text, whole, r"\1")
-
-
-def read_ids(
-    column: pa.Array, role: str, *, from_text: bool
-) -> tuple[list[Any], NDArray[np.int32]]:
-    """Return ``distinct`` of a column of ids, with ``None`` for each that is missing."""
-    if pa.types.is_integer(column.type):
-        return _offsets(column) or distinct(column)
-    cells, codes = distinct(column)
-    if pa.types.is_floating(column.type):
-        exact = 2 ** (np.finfo(f"float{column.type.bit_width}").nmant + 1)
-        for at, cell in enumerate(cells):
-            if cell is None or np.isnan(cell):
-                cells[at] = None
-            elif cell.is_integer() and abs(cell) < exact:
-                cells[at] = int(cell)
-            else:
-                problem = f"the {role} id {cell!r} is a float that stands for no exact integer"
-                raise CellError(
-                    int(np.argmax(codes == at)), f"{problem}. Load this column as text."
-                )
-        return cells, codes
-    texts = [cell if cell is None else as_text(cell) for cell in cells]
-    texts = [
-        tidy(text) if from_text else (text if text and text.strip() else None) for text in texts
-    ]
-    return texts, codes
-
-
-def in_use(cells: list[Any], codes: NDArray[np.int32]) -> NDArray[np.intp]:
-    """Return the positions of the cells that ``codes`` use."""
-    used = np.zeros(len(cells), dtype=bool)
-    used[codes] = True
-    return np.flatnonzero(used)
-
-
-def drop_markers(cells: list[Any], codes: NDArray[np.int32]) -> list[Any]:
-    """Blank ``NULL`` and its like, if the other ids that ``codes`` use are all numbers."""
-    if str not in map(type, cells) or MISSING.isdisjoint(
-        map(str.upper, map(str, filter(None, cells)))
-    ):
-        return cells
-    used = (cells[at] for at in in_use(cells, codes).tolist())
-    if not all(
-        isinstance(one, str) and (NUMBER.fullmatch(one) or one.upper() in MISSING) for one in used
-    ):
-        return cells
-    return [None if cell is None or str(cell).upper() in MISSING else cell for cell in cells]
-
-
-def index_ids(
-    cells: list[Any], codes: NDArray[np.int32], role: str, *, from_text: bool
-) -> tuple[IdIndex, NDArray[np.int32]]:
-    """Index the ids that ``codes`` use, none of which is missing."""
-    used = in_use(cells, codes)
-    ids = [cells[at] for at in used.tolist()]
-    if from_text and all(as_integer(one) is not None for one in ids):
-        ids = list(map(int, ids))
-    positions = np.full(len(cells), ABSENT, dtype=np.int32)
-    if ids and isinstance(ids[0], str):
-        order = np.array(
-            sorted(range(len(ids)), key=ids.__getitem__)
-        )  # NumPy sorts objects slowly.
-        ordered = np.array(ids, dtype=object)[order]
-        is_new = np.append(True, ordered[1:] != ordered[:-1])
-        ordered, positions[used[order]] = ordered[is_new], is_new.cumsum() - 1
-    else:
-        kind = np.int64 if max(ids, default=0) < 2**63 else np.uint64
-        ordered, positions[used] = np.unique(np.array(ids, dtype=kind), return_inverse=True)
-    is_own = codes.flags.writeable  # Arrow's memory is not, and may be the caller's.
-    is_same = is_own and np.array_equal(positions[:-1], np.arange(len(cells) - 1))
-    return IdIndex(ordered, role), codes if is_same else map_blocks(positions.take, codes, np.int32)
 
 
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -201,34 +128,30 @@ _WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "inf": np.inf, "-inf
 
 
 def read_numbers(
-    column: pa.Array, role: str, decimal: str | None = None, usual: str | None = "."
+    column: Any, role: str, decimal: str | None = None, usual: str | None = "."
 ) -> NDArray[np.float64]:
     """Return a column as floats, with NaN for missing cells.
 
     Without a ``decimal`` mark, text is read in the spelling that fits every cell. ``1.234`` fits
     both, and needs the file's format to make one ``usual``.
     """
-    if is_text(column):
+    if is_text(column := plain_cells(column)):
         numbers = _parse_numbers(column, role, decimal, usual)
     elif pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
-        raise DataError(
-            f"The {role} column holds {column.type}, not numbers. Choose another with {role}=."
-        )
+        raise DataError(f"The {role} column holds {column.type}. Choose numbers with {role}=.")
     elif column.type == pa.float32():  # Widened, its 0.7 would fall short of min_value=0.7.
         numbers = to_numpy(column, np.nan)
     else:
         numbers = to_numpy(pc.cast(column, pa.float64(), safe=False), np.nan)
-    too_large = (numbers > _LARGEST) | (numbers < -_LARGEST)
-    if too_large.any():
-        row = int(too_large.argmax())
-        raise CellError(
-            row, f"the {role} {numbers[row]} is infinite, or too large to compute with."
-        )
+    if (too_large := (numbers > _LARGEST) | (numbers < -_LARGEST)).any():
+        raise CellError(too_large, f"the {role} {numbers[too_large][0]} is infinite, or too large.")
+    if role == "weight" and (numbers < 0).any():
+        raise CellError(numbers < 0, "a weight cannot be negative.")
     return numbers
 
 
 def _parse_numbers(
-    column: pa.Array, role: str, decimal: str | None, usual: str | None
+    column: Any, role: str, decimal: str | None, usual: str | None
 ) -> NDArray[np.float64]:
     if (decimal or usual) == ".":
         with contextlib.suppress(pa.ArrowInvalid):
@@ -240,7 +163,7 @@ def _parse_numbers(
     if not fitting:
         at = max(numbers.index(None) for numbers in readings.values())
         raise CellError(
-            int(np.argmax(codes == at)),
+            codes == at,
             f"the {role} {cells[at]!r:.60} is not a number, or not spelt like the others. "
             f"Correct it, or choose another column with {role}=.",
         )
@@ -248,12 +171,11 @@ def _parse_numbers(
     if differing.any() and (usual is None or any("," in text for text in texts)):
         at = int(differing.argmax())
         raise CellError(
-            int(np.argmax(codes == at)),
+            codes == at,
             f"the {role} {cells[at]!r} could be {fitting[0][at]:g} or {fitting[1][at]:g}. "
             "Give the decimal mark, '.' or ',', with decimal=.",
         )
-    numbers: NDArray[np.float64] = fitting[0][codes]
-    return numbers
+    return fitting[0].take(codes)
 
 
 def _parse_number(text: str, decimal: str) -> float | None:

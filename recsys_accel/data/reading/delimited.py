@@ -1,12 +1,9 @@
-"""Cutting a text file into cells. Arrow does the parsing."""
+"""Opening delimited text. Arrow does the parsing."""
 
-import codecs
-import contextlib
-import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,246 +11,185 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
+from pyarrow import csv
 
-from recsys_accel.data.reading.assembly import require_room
-from recsys_accel.errors import DataError, SettingError
+from recsys_accel.data.columns import listed, roles_in
+from recsys_accel.data.guesses import NUMBER
+from recsys_accel.data.reading.cells import to_numpy, without_point_zero
+from recsys_accel.data.reading.contents import Bytes, line_at, stream_of
+from recsys_accel.data.reading.header import QUOTING, UNIT_SEPARATOR, Header, find_header
+from recsys_accel.data.reading.options import Options
+from recsys_accel.data.reading.tables import SAMPLE_ROWS, Cells, NoRowsError, Table, require_room
+from recsys_accel.errors import DataError
 
-_QUOTING = (",", ";")
-"""Separators whose files quote their cells. In others, a quote is text unless the rows need it."""
-
-_NOT_DELIMITED = re.compile(r"\.(xlsx?|ods|zip|jsonl?|ndjson|parquet|pq)(\.gz)?$", re.IGNORECASE)
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 _HEAD_BYTES = 1 << 20
-_HEAD_LINES = 200
+_BLOCK = 1 << 22
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]{5,15})?")
 
 
-def split_line(line: str, separator: str) -> list[str]:
-    """Cut one line into stripped cells."""
-    if separator in _QUOTING or (
-        len(separator) == 1 and f'{separator}"' in line and line.count('"') % 2 == 0
-    ):
-        cells = next(
-            csv.reader(
-                [line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True
-            ),
-            [],
-        )
-    else:
-        cells = line.split(None if separator == " " else separator)
-    return [cell.strip().strip('"') for cell in cells]
-
-
-def _is_utf8(raw: pa.Buffer) -> bool:
-    """Check without decoding, which takes a large file longer than parsing it."""
-    ends = pa.py_buffer(np.array([0, raw.size], np.int64))
-    try:
-        pa.Array.from_buffers(pa.large_string(), 1, [None, ends, raw]).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _find(data: memoryview, wanted: bytes, start: int = 0) -> int:
-    """Do what ``bytes.find`` does, without a copy of the whole."""
-    for first in range(start, len(data), _HEAD_BYTES):
-        if (at := bytes(data[first : first + _HEAD_BYTES + len(wanted)]).find(wanted)) >= 0:
-            return first + at
-    return -1
-
-
-def _count_lines(data: memoryview) -> int:
-    return sum(
-        bytes(data[at : at + _HEAD_BYTES]).count(b"\n") for at in range(0, len(data), _HEAD_BYTES)
+def open_text(path: Path, data: Bytes, options: Options) -> Table:
+    """Find the table in UTF-8 text. Lists of items make two columns: a user, and all the rest."""
+    text = str(data[:_HEAD_BYTES], "utf-8", "ignore")  # The cut may split a character.
+    head = [line.rstrip("\n") for line in islice(io.StringIO(text, None), SAMPLE_ROWS)]
+    if not text.strip():
+        raise NoRowsError(f"{path} is empty.")
+    header = find_header(head, options)
+    if header.names is not None:
+        data = _without_repeats(data, head[header.skip - 1].encode())
+    has_item = roles_in(header.names or [], {"item": options.named.get("item")})
+    if options.layout == "lists" and not has_item:
+        mark = rb"[ \t]" if header.separator == " " else re.escape(header.separator.encode())
+        user_and_rest = rb"[ \t]*([^\r\n]+?)(?::?%b|(?![^\r\n]))([^\r\n]*)" % mark
+        data = re.sub(user_and_rest, b"\\1\x1f\\2", data)
+        rows = [[row[0], header.separator.join(row[1:])] for row in header.rows]
+        header = Header(UNIT_SEPARATOR, header.skip, None, rows or [["", ""]])
+    width, parser = header.width, _Parser(path, data, header, options)
+    rows = [row for row in header.rows if len(row) == width]
+    return Table(
+        (header.names or [*map(str, range(width))])[:width],
+        lambda at: [row[at] for row in rows],
+        parser.load,
+        parser.locate,
+        has_header=header.names is not None,
+        from_text=True,
+        decimal=None if header.separator == ";" else ".",
     )
 
 
-class TextFile:
-    """A text file, plain or compressed, held as UTF-8."""
+def _without_repeats(data: Bytes, header: bytes) -> Bytes:
+    """Empty the later copies of a header line, which joining files leaves."""
+    end = data.find(header) + len(header)
+    if data.find(header, end) < 0:
+        return data
+    repeat = rb"(?<=[\r\n])(\xef\xbb\xbf)?" + re.escape(header) + rb"(?![^\r\n])"
+    return data[:end] + re.sub(repeat, b"", memoryview(data)[end:])
 
-    def __init__(self, path: Path, encoding: str, *, delimited: bool = True) -> None:
-        self.path = path
-        if not path.exists():
-            raise FileNotFoundError(f"No such file or folder: {path}")
-        if delimited and (other := _NOT_DELIMITED.search(path.name)):
-            raise DataError(
-                f"Cannot read {path}: {other[0]} is not supported here. Save it as CSV."
-            )
-        try:
-            # Mapping a plain file spares a copy of it.
-            with (
-                pa.memory_map(str(path)) as file,
-                pa.input_stream(file, _CODECS.get(path.suffix.lower())) as stream,
-            ):
-                raw = stream.read_buffer()
-            if codecs.lookup(encoding).name != "utf-8" or not _is_utf8(raw):
-                raw = pa.py_buffer(str(raw, encoding).encode())
-        except UnicodeError as error:
-            raise DataError(
-                f"{path} is not {encoding} text ({error}). Give its encoding with encoding=, "
-                "such as "
-                "'cp1252' for a Western Windows export, 'latin-1' or 'utf-16'."
-            ) from None
-        except LookupError:
-            raise SettingError(
-                f"encoding={encoding!r} is not an encoding that Python knows."
-            ) from None
-        except OSError as error:
-            raise DataError(f"Cannot read {path}: {error}") from None
-        self.data = memoryview(raw)[3 * (raw[:3].to_pybytes() == codecs.BOM_UTF8) :]
-        text = str(self.data[:_HEAD_BYTES], "utf-8", "ignore")  # The cut may split a character.
-        self.head = [line.rstrip("\n") for line in islice(io.StringIO(text, None), _HEAD_LINES)]
-        """The first lines."""
-        if not any(line.strip() for line in self.head):
-            raise DataError(f"{path} is empty.")
-        if "\0" in self.head[0]:
-            raise DataError(
-                f"{path} is not {encoding} text. If it is UTF-16, give that with encoding=."
-            )
 
-    def blank_repeats(self, line: int) -> None:
-        """Empty the later copies of a header line, which joining files leaves."""
-        header = self.head[line].encode()
-        end = _find(self.data, header) + len(header)
-        # One byte is found much faster than several, and most headers have one that rows lack.
-        rare = bytes(set(header) - set(self.data[end : end + 10_000]))[:1] or header
-        if (at := _find(self.data, rare, end)) >= 0 and _find(
-            self.data, header, max(end, at - len(header))
-        ) >= 0:
-            repeat = rb"(?<=[\r\n])(\xef\xbb\xbf)?" + re.escape(header) + rb"(?=[\r\n]|\Z)"
-            self.data = memoryview(bytes(self.data[:end]) + re.sub(repeat, b"", self.data[end:]))
+class _Parser:
+    """Reads some columns of a text, and finds the way back from a row to its line."""
 
-    def cells(
-        self,
-        separator: str,
-        skip: int,
-        width: int,
-        wanted: Sequence[int],
-        kinds: Mapping[int, Any] | None = None,
-    ) -> "Cells":
-        """Read columns ``wanted`` of ``width``, below the first ``skip`` lines.
-
-        They are text, or of the Arrow types in ``kinds`` if every cell is plainly of its type.
-        """
-        data = self.data
+    def __init__(self, path: Path, data: Bytes, header: Header, options: Options) -> None:
+        separator = header.separator
         if separator == " ":  # Any run of blanks.
             trimmed = re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", data)
-            data, separator = memoryview(re.sub(rb"[ \t]+", b"\x1f", trimmed)), "\x1f"
+            data, separator = re.sub(rb"[ \t]+", b"\x1f", trimmed), UNIT_SEPARATOR
         elif len(separator.encode()) > 1:
-            data, separator = memoryview(bytes(data).replace(separator.encode(), b"\x1f")), "\x1f"
-        read, has_quotes = (
-            partial(Cells, self.path, data, separator, skip, width, wanted),
-            _find(data, b'"') >= 0,
-        )
-        if has_quotes and separator not in _QUOTING:
-            with contextlib.suppress(DataError):
-                return read({}, quoted=False, unquote=True)
-        return read(kinds or {}, quoted=has_quotes, unquote=False)
+            data, separator = data[:].replace(separator.encode(), b"\x1f"), UNIT_SEPARATOR
+        above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % header.skip, data)
+        self.path, self.data, self.separator, self.header = path, data, separator, header
+        self.options, self.start = options, above.end() if above else 0
+        self.is_quoted = data.find(b'"', self.start) >= 0
+        if self.is_quoted and separator not in QUOTING:
+            self.is_quoted = self._stray_quote(on_one_line=True) is None
+        self.quoted_lines = line_at(data, len(data) - 1) - header.skip if self.is_quoted else 0
+        self.wanted: list[int] = []
+        self.uneven: list[Any] = []
 
-
-def _unquote(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Decode the cells that are quoted properly, and leave those with stray quotes."""
-    proper = r'^\s*"([^"]*(""[^"]*)*)"\s*$'
-    inside = pc.replace_substring(pc.replace_substring_regex(column, proper, r"\1"), '""', '"')
-    return pc.if_else(pc.match_substring_regex(column, proper), inside, column)
-
-
-class Cells:
-    """A table of text whose columns are named by position, and the way back to a row's line."""
-
-    def __init__(
-        self,
-        path: Path,
-        data: memoryview,
-        separator: str,
-        skip: int,
-        width: int,
-        wanted: Sequence[int],
-        kinds: Mapping[int, Any],
-        *,
-        quoted: bool,
-        unquote: bool,
-    ) -> None:
-        self._path, self._data, self._separator, self._quoting = path, data, separator, quoted
-        self._skip, self._width, self._wanted = skip, width, sorted(set(wanted))
-        table = self._parse(kinds)
-        if unquote:
-            table = pa.Table.from_arrays(list(map(_unquote, table)), table.column_names)
-        elif quoted and _count_lines(data) > skip + len(table):
-            self._check_rows()  # An unclosed quote would have swallowed rows without a word.
+    def load(self, roles: Mapping[str, int]) -> Cells:
+        """Read the roles' columns, without the rows in which all of them are empty."""
+        self.wanted = sorted(set(roles.values()))
+        if len(head := self.data[:_HEAD_BYTES]) == _HEAD_BYTES:
+            require_room(head.count(b"\n") * len(self.data) // len(head), len(roles), self.path)
+        is_typed = self.options.parse_types and len(self.wanted) == len(roles)
+        table = self._parse({at: self._type(role, at) for role, at in roles.items() if is_typed})
         if all(column.null_count for column in table):
-            filled = table[0].is_valid()
-            for column in table.columns[1:]:
-                filled = pc.or_(filled, column.is_valid())
-            table = table.filter(filled)
-        self.table = table
+            table = table.filter(_has_cell(table.columns))
+        cells = {role: table[str(at)] for role, at in roles.items()}
+        ids = cells.keys() & {"user", "item", "order"}
+        return cells | {role: without_point_zero(cells[role]) for role in ids}
 
     def locate(self, row: int) -> str:
-        """Name the line on which a row of ``table`` starts."""
-        lines = (
-            line
-            for line, cells in self._rows()
-            if len(cells) == self._width and any(cells[at] for at in self._wanted)
-        )
-        return f"{self._path}, line {next(islice(lines, row, None))}"
+        """Name the line on which a loaded row starts."""
+        table, blank = self._read(range(self.header.width), {}, numbered=True)
+        breaks = sum(to_numpy(pc.count_substring(one, "\n"), 0) for one in table)
+        numbers = np.delete(np.arange(len(table) + len(blank)), np.array(blank, int) - 1)
+        at = pc.indices_nonzero(_has_cell(table.select(self.wanted).columns))[row].as_py()
+        return f"{self.path}, line {self.header.skip + 1 + numbers[at] + np.sum(breaks[:at])}"
 
-    def _parse(self, kinds: Mapping[int, Any]) -> pa.Table:
-        names, quoted = [str(at) for at in self._wanted], self._quoting
-        blank = self._separator + " \t\x1a"
-        start = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % self._skip, self._data)
-        body = pa.py_buffer(self._data)[start.end() if start else 0 :]
-        if len(head := bytes(self._data[:_HEAD_BYTES])) == _HEAD_BYTES:
-            require_room(head.count(b"\n") * body.size // len(head), len(names), self._path)
-        if not body.size:
-            return pa.schema([(name, pa.string()) for name in names]).empty_table()
+    def _type(self, role: str, at: int) -> Any:
+        """Return the type that a column has if all its cells are as plain as its first."""
+        first = "".join(cell for row in self.header.rows[:1] for cell in row[at : at + 1])
+        if role in ("user", "item"):
+            return pa.dictionary(pa.int32(), pa.string())
+        if role == "time" and self.options.time_format is None:
+            return pa.int64() if first.isdecimal() else _ISO.fullmatch(first) and pa.timestamp("us")
+        has_point = self.separator != ";" and self.options.decimal != ","
+        is_number = role in ("value", "weight") and has_point and NUMBER.fullmatch(first)
+        return pa.float64() if is_number else None
+
+    def _parse(self, types: Mapping[int, Any]) -> pa.Table:
+        """Read the wanted columns as text, or as their ``types`` if every cell is of its type."""
         try:
-            return arrow_csv.read_csv(
-                pa.BufferReader(body),
-                arrow_csv.ReadOptions(
-                    column_names=list(map(str, range(self._width))), block_size=1 << 22
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=self._separator,
-                    quote_char='"' if quoted else False,
-                    newlines_in_values=quoted,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-                ),
-                arrow_csv.ConvertOptions(
-                    include_columns=names,
-                    column_types={str(at): kinds.get(at, pa.large_string()) for at in self._wanted},
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            if kinds:
+            table, _ = self._read(self.wanted, types)
+        except pa.ArrowInvalid:
+            if types and not self.uneven:
                 return self._parse({})
-            self._check_rows()
-            raise DataError(f"Cannot read {self._path}: {error}") from None
+            self._check_quotes()
+            if self.uneven:
+                raise self._refuse(self.uneven[0]) from None
+            raise
+        if self.quoted_lines > len(table):
+            self._check_quotes()
+        return table
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Walk the rows slowly, with line numbers, which Arrow does not keep."""
-        lines = islice(
-            io.TextIOWrapper(io.BytesIO(self._data), "utf-8", newline=""), self._skip, None
+    def _read(
+        self, wanted: Iterable[int], types: Mapping[int, Any], *, numbered: bool = False
+    ) -> tuple[pa.Table, list[int]]:
+        """Call Arrow. Also return the numbers of blank rows, which it knows only on one thread."""
+        blank: list[int] = []
+
+        def note(row: Any) -> str:
+            if row.text.strip(self.separator + ' \t\x1a"'):
+                self.uneven.append(row)
+                return "error"
+            blank.append(row.number)
+            return "skip"
+
+        columns = {str(at): types.get(at) or pa.large_string() for at in wanted}
+        if self.start == len(self.data):
+            return pa.schema(columns).empty_table(), blank
+        names = [*map(str, range(self.header.width))]
+        reading = csv.ReadOptions(column_names=names, use_threads=not numbered, block_size=_BLOCK)
+        parsing = csv.ParseOptions(
+            delimiter=self.separator,
+            quote_char='"' if self.is_quoted else False,
+            newlines_in_values=self.is_quoted,
+            ignore_empty_lines=not numbered,
+            invalid_row_handler=note,
         )
-        quoting: Any = csv.QUOTE_MINIMAL if self._quoting else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=self._separator, quoting=quoting, strict=True)
-        line = self._skip + 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = self._skip + reader.line_num + 1
-        except csv.Error as error:
-            raise DataError(
-                f"{self._path}, line {line}: a quote is not closed properly ({error})."
-            ) from None
+        converting = csv.ConvertOptions(column_types=columns, include_columns=[*columns])
+        converting.null_values, converting.strings_can_be_null = [""], True
+        rows = stream_of(self.data, self.path)
+        rows.seek(self.start)
+        return csv.read_csv(rows, reading, parsing, converting), blank
 
-    def _check_rows(self) -> None:
-        for line, cells in self._rows():
-            if len(cells) != self._width and "".join(cells).strip():
-                raise DataError(
-                    f"{self._path}, line {line}: expected {self._width} cells but found "
-                    f"{len(cells)}: "
-                    f"{cells!r:.120}. Correct or delete that line."
-                ) from None
+    def _stray_quote(self, *, on_one_line: bool) -> int | None:
+        """Find the first quote that starts a cell, and whose partner does not end it."""
+        ends = re.escape(self.separator.encode()) + rb"\r\n"
+        sound = [rb'[^"]++', rb'(?<=[^%b])"' % ends, rb'"(?:[^"]++|"")*+" *+(?![^%b])' % ends]
+        if not on_one_line:
+            sound.append(rb'"(?:[^"\r\n]++|"")*+"')
+        found = re.compile(rb"(?:%b)*+" % b"|".join(sound)).match(self.data, self.start)
+        return found.end() if found and found.end() < len(self.data) else None
+
+    def _check_quotes(self) -> None:
+        """Refuse a stray quote that runs over lines: Arrow lets it swallow rows."""
+        if self.is_quoted and (at := self._stray_quote(on_one_line=False)) is not None:
+            place = f"{self.path}, line {line_at(self.data, at)}"
+            raise DataError(f"{place}: a quote is not closed properly.") from None
+
+    def _refuse(self, row: Any) -> DataError:
+        """Describe a row with too few or too many cells."""
+        found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), self.data)
+        advice = "Correct or delete that line."
+        if len({len(one) for one in self.header.rows}) > 1:
+            advice += " For one user a line, with their items, give layout='lists'."
+        return DataError(
+            f"{self.path}, line {line_at(self.data, found.start() if found else self.start)}: "
+            f"expected {row.expected_columns} cells but found {row.actual_columns}: "
+            f"{listed(row.text.split(self.separator), 8)}. {advice}"
+        )
+
+
+def _has_cell(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return reduce(pc.or_, (column.is_valid() for column in columns))

@@ -1,105 +1,54 @@
 """From types of event, such as views and purchases, to values."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.checks import check_number
-from recsys_accel.data.columns import Column, Named
+from recsys_accel.data.columns import listed
 from recsys_accel.data.reading.cells import CellError, as_text, distinct, tidy
 from recsys_accel.errors import SettingError
 
-Chosen = str | Collection[Any] | None
+_FIELDS = {"seen_events": "seen", "hit_events": "hits"}
 
 
-def _name(kind: Any) -> str | None:
-    """Spell a type without its case and the spaces around it."""
-    text = None if kind is None else tidy(as_text(kind))
-    return text and text.casefold()
+def _name(kind: Any) -> str:
+    """Spell a type without its case and the spaces around it. A missing one is empty."""
+    return "" if kind is None else (tidy(as_text(kind)) or "").casefold()
 
 
-@dataclass(frozen=True)
-class EventTypes:
-    """Each type's value, and the types that make an item seen or a hit. ``None`` is all."""
+def event_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Check those arguments of ``read`` that concern types, and spell them as JSON holds them."""
+    if (weights := given.get("event_weights")) is None:
+        if given.keys() & _FIELDS:
+            raise SettingError("seen_events and hit_events need event_weights.")
+        return {}
+    if not isinstance(weights, Mapping) or len(set(map(_name, weights)) - {""}) < len(weights):
+        raise SettingError("event_weights must name each type once, as in {'view': 1}.")
+    for kind, weight in weights.items():
+        check_number(f"The weight of {kind!r}", weight, -1e30, 1e30)
+    weights = {_name(kind): float(weight) for kind, weight in weights.items()}
+    chosen = {}
+    for option in filter(given.__contains__, _FIELDS):
+        is_several = isinstance(given[option], Collection) and not isinstance(given[option], str)
+        chosen[option] = sorted(set(map(_name, given[option] if is_several else [given[option]])))
+        if unknown := chosen[option] - weights.keys():
+            raise SettingError(f"{option} names {unknown.pop()!r}, which event_weights lacks.")
+    return {"event_weights": weights, **chosen}
 
-    weights: Mapping[Any, float] | None = None
-    seen: Chosen = None
-    hits: Chosen = None
 
-    def __post_init__(self) -> None:
-        if self.weights is None:
-            if self.seen is not None or self.hits is not None:
-                raise SettingError("seen_events and hit_events need event_weights.")
-            return
-        if not isinstance(self.weights, Mapping) or len(set(map(_name, self.weights))) < len(
-            self.weights
-        ):
-            raise SettingError(
-                "event_weights must name each type of event once, as in {'view': 1, 'purchase': 5}."
-            )
-        for kind, weight in self.weights.items():
-            check_number(f"The weight of {kind!r}", weight, -1e30, 1e30)
-        for option, chosen in self._choices().items():
-            if unknown := chosen - set(map(_name, self.weights)):
-                raise SettingError(
-                    f"{option} names {unknown.pop()!r}, which is not in event_weights."
-                )
-
-    def with_roles(self, named: Named, event: Column | None) -> Named:
-        """Add the column of types, if it is wanted. A column of values then has to be named."""
-        if self.weights is None and (event is None or event is False):
-            return named
-        return {
-            **named,
-            "value": False if named["value"] is None else named["value"],
-            "event": event,
-        }
-
-    def as_options(self) -> dict[str, Any]:
-        """Return the arguments of ``read`` in one spelling, as JSON holds them."""
-        if self.weights is None:
-            return {}
-        weights = {_name(kind): float(weight) for kind, weight in self.weights.items()}
-        chosen = {option: sorted(map(str, kinds)) for option, kinds in self._choices().items()}
-        return {"event_weights": weights, **chosen}
-
-    def _choices(self) -> dict[str, set[str | None]]:
-        return {
-            option: set(
-                map(
-                    _name,
-                    chosen
-                    if isinstance(chosen, Collection) and not isinstance(chosen, str)
-                    else [chosen],
-                )
-            )
-            for option, chosen in (("seen_events", self.seen), ("hit_events", self.hits))
-            if chosen is not None
-        }
-
-    def read(self, column: Any) -> dict[str, NDArray[Any]]:
-        """Return each row's ``values``, NaN without a type, and any ``seen`` and ``hits``."""
-        cells, codes = distinct(column)
-        kinds, weights = (
-            list(map(_name, cells)),
-            {_name(kind): one for kind, one in (self.weights or {}).items()},
+def read_events(column: Any, options: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """Return each row's ``values``, NaN without a type, and any ``seen`` and ``hits``."""
+    cells, codes = distinct(column)
+    kinds, weights = list(map(_name, cells)), options.get("event_weights", {})
+    if unmapped := [at for at, kind in enumerate(kinds) if kind and kind not in weights]:
+        raise CellError(
+            codes == unmapped[0],
+            f"the event {cells[unmapped[0]]!r:.40} has no weight. Give event_weights one for "
+            f"each of {listed([cells[at] for at in unmapped])}; 0 makes it no preference.",
         )
-        unmapped = [at for at, kind in enumerate(kinds) if kind is not None and kind not in weights]
-        if unmapped:
-            listed = ", ".join(f"{cells[at]!r:.40}" for at in unmapped[:20]) + ", ..." * (
-                len(unmapped) > 20
-            )
-            raise CellError(
-                int(np.argmax(codes == unmapped[0])),
-                f"the event {cells[unmapped[0]]!r:.40} has no weight. Give event_weights one for "
-                f"each of {listed}; 0 makes an event no preference.",
-            )
-        found = {"values": np.array([weights.get(kind, np.nan) for kind in kinds], np.float64)}
-        for option, chosen in self._choices().items():
-            found["seen" if option == "seen_events" else "hits"] = np.array(
-                [kind in chosen for kind in kinds]
-            )
-        return {name: one[codes] for name, one in found.items()}
+    found = {_FIELDS[one]: np.isin(kinds, options[one]) for one in options.keys() & _FIELDS}
+    found["values"] = np.array([weights.get(kind, np.nan) for kind in kinds])
+    return {name: one[codes] for name, one in found.items()}

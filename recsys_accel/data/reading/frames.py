@@ -1,49 +1,47 @@
-"""From a data frame of any library to ``Interactions``."""
+"""From a data frame of any library, an Arrow stream or a dense array to ``Interactions``."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from recsys_accel.data.columns import find_columns
 from recsys_accel.data.ids import IdIndex
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.data.reading.assembly import Conversion, RawLog, assemble
+from recsys_accel.data.reading.assembly import assemble
 from recsys_accel.data.reading.cells import CellError, to_arrow
+from recsys_accel.data.reading.layouts import events_in
+from recsys_accel.data.reading.options import Options
+from recsys_accel.data.reading.tables import SAMPLE_ROWS, Cells, Table, sample_of
 from recsys_accel.data.reading.times import Times, read_times
 from recsys_accel.errors import DataError
 
 
-def from_frame(frame: Any, how: Conversion) -> Interactions:
+def from_frame(frame: Any, options: Options) -> Interactions:
     """Convert only the columns that have a role."""
-    named = how.named
-    columns = dict(frame) if isinstance(frame, Mapping) else _native_columns(frame)
+    columns = _columns(frame, options.layout)
     names, cells = list(map(str, columns)), list(columns.values())
+
+    def load(roles: Mapping[str, int]) -> Cells:
+        arrays = {role: to_arrow(cells[at]) for role, at in roles.items()}
+        lengths = {names[roles[role]]: len(array) for role, array in arrays.items()}
+        if len(set(lengths.values())) > 1:
+            raise DataError(f"The columns differ in length: {lengths}.")
+        return dict(zip(arrays, pa.table(arrays).columns, strict=True))
+
+    def sample(at: int) -> list[str]:
+        return sample_of(to_arrow(cells[at][:SAMPLE_ROWS]))
+
+    table = Table(names, sample, load, "Row {} of the frame, counted from 0".format)
     # A number is a label before it is a position, as in pandas.
-    labelled = {
-        role: str(one) for role, one in named.items() if type(one) is int and one in columns
-    }
-    found = find_columns(names, {**named, **labelled})
-    arrays = {role: to_arrow(cells[at]) for role, at in found.items()}
-    lengths = {names[found[role]]: len(array) for role, array in arrays.items()}
-    if len(set(lengths.values())) > 1:
-        raise DataError(f"The columns differ in length: {lengths}.")
-    if not len(arrays["user"]):
-        nothing = np.empty(0, np.int32)
-        return Interactions(
-            IdIndex(np.arange(0), "user"), IdIndex(np.arange(0), "item"), nothing, nothing
-        )
-    raw = RawLog(
-        pa.table(arrays),
-        {role: names[at] for role, at in found.items()},
-        locate=lambda row: f"Row {row} of the frame, counted from 0",
-        from_text=False,
-        names=names,
-        is_borrowed=True,
-    )
-    return assemble(raw, how)
+    named = {r: str(c) if type(c) is int and c in columns else c for r, c in options.named.items()}
+    raw = events_in(table, replace(options, named=named))
+    if len(raw.cells["user"]):
+        return assemble(raw, options)
+    users, items = (IdIndex(np.arange(0), role) for role in ("user", "item"))
+    return Interactions(users, items, np.empty(0, np.int32), np.empty(0, np.int32))
 
 
 def as_times(times: Any) -> Times:
@@ -53,20 +51,29 @@ def as_times(times: Any) -> Times:
     if isinstance(times, np.ndarray) and times.dtype.kind == "M":
         return times.astype("datetime64[us]").ravel()
     try:
-        return read_times(pa.table({"time": to_arrow(times)})["time"].combine_chunks(), None, {})
+        return read_times(pa.table({"time": to_arrow(times)})["time"], None, {})
     except CellError as error:
         raise DataError(f"Time {error.row} of those given, counted from 0: {error}") from None
 
 
-def _native_columns(frame: Any) -> dict[Any, Any]:
+def _columns(frame: Any, layout: str) -> dict[Any, Any]:
+    """Return the columns by their labels. In a wide table, an index comes first, as the users."""
+    if isinstance(frame, Mapping):
+        return {name: getattr(one, "array", one) for name, one in frame.items()}
+    if isinstance(frame, np.ndarray) and frame.ndim == 2 and layout == "wide":
+        return {"user": np.arange(len(frame)), **dict(enumerate(np.asarray(frame).T))}
     try:
-        wrapped = nw.from_native(frame, eager_only=True)
-    except TypeError:
+        wrapped = nw.from_native(frame, eager_only=True, pass_through=True)
+        if not isinstance(wrapped, nw.DataFrame):
+            wrapped = nw.from_native(pa.table(pa.RecordBatchReader.from_stream(frame)))
+    except (TypeError, pa.ArrowInvalid):
         raise DataError(
-            "Expected Interactions, a data frame or a SciPy sparse matrix, "
-            f"not {type(frame).__name__}. "
-            "Use read() for a file, and collect a lazy frame first."
+            "Expected Interactions, a data frame, an Arrow stream or a SciPy sparse matrix, not "
+            f"{type(frame).__name__}. Use read() for a file, and collect a lazy frame first. For "
+            "an array of users by items, use Interactions.from_frame(array, layout='wide')."
         ) from None
     except nw.exceptions.DuplicateError as error:
         raise DataError(f"The frame's columns need distinct names. {error}") from None
-    return {name: wrapped.get_column(name) for name in wrapped.columns}
+    columns = {name: wrapped.get_column(name) for name in wrapped.columns}
+    index = nw.maybe_get_index(wrapped) if layout == "wide" else None
+    return columns if index is None else {str(index.name or ""): index.array, **columns}

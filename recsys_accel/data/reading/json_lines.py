@@ -1,105 +1,78 @@
-"""Reading a log of JSON objects: one a line, or one array of them."""
+"""Opening a file of JSON objects: one a line, or one array of them."""
 
-import contextlib
-import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
-from recsys_accel.data.columns import Chooser
-from recsys_accel.data.reading.assembly import RawLog
-from recsys_accel.data.reading.cells import to_arrow
-from recsys_accel.data.reading.delimited import TextFile
+from recsys_accel.data.reading.cells import as_text, to_arrow
+from recsys_accel.data.reading.contents import Bytes, line_at, stream_of
+from recsys_accel.data.reading.tables import SAMPLE_ROWS, Cells, NoRowsError, Table
 from recsys_accel.errors import DataError
 
-JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
+_SAMPLE = 10_000  # Lines, spread over the file, that show its fields and their likely types.
+_TYPES = {str: pa.large_string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 
-_SAMPLE = 1000  # Lines from which the types of the columns are guessed, for speed alone.
 
-
-def read_json(path: Path, choose: Chooser, encoding: str) -> RawLog:
-    """Return the fields that have a role. Numbers stay numbers, and text stays text."""
-    data = TextFile(path, encoding, delimited=False).data
+def open_json(path: Path, data: Bytes) -> Table:
+    """Find the fields. Only those that are asked for are kept, and they keep their types."""
     is_array = re.match(rb"\s*\[", data) is not None
-    table = None if is_array else _by_arrow(path, data)
-    records = [] if table is not None else list(_records(path, data, is_array))
-    names = (
-        table.column_names
-        if table is not None
-        else list(dict.fromkeys(name for _, one in records for name in one))
-    )
+    some = [record for _, record in _records(path, data, is_array, len(data) // _SAMPLE)]
+    names = list(dict.fromkeys(name for record in some for name in record))
     if not names:
-        return RawLog(pa.table({}), {}, str, from_text=False)
-    try:
-        columns = {role: names[at] for role, at in choose(names).items()}
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
-    cells = {
-        role: table[name] if table is not None else to_arrow([one.get(name) for _, one in records])
-        for role, name in columns.items()
-    }
+        raise NoRowsError(f"{path} is empty.")
+
+    def sample(at: int) -> list[str]:
+        cells = (record[names[at]] for record in some if record.get(names[at]) is not None)
+        return [*map(as_text, islice(cells, SAMPLE_ROWS))]
+
+    def load(roles: Mapping[str, int]) -> Cells:
+        wanted = [names[at] for at in set(roles.values())]
+        table = None if is_array else _by_arrow(stream_of(data, path), some, wanted)
+        if table is None:
+            records = some if is_array else (one for _, one in _records(path, data, is_array))
+            columns = zip(*([*map(record.get, wanted)] for record in records), strict=True)
+            table = pa.table([to_arrow(list(column)) for column in columns], wanted)
+        return {role: table[names[at]] for role, at in roles.items()}
 
     def locate(row: int) -> str:
-        return f"{path}, {next(islice(_records(path, data, is_array), row, None))[0]}"
+        offset, _ = next(islice(_records(path, data, is_array), row, None))
+        return f"{path}, object {row + 1}" if is_array else f"{path}, line {line_at(data, offset)}"
 
-    return RawLog(pa.table(cells), columns, locate, from_text=False, names=names)
+    return Table(names, sample, load, locate)
 
 
-def _by_arrow(path: Path, data: memoryview) -> Any:
-    """Parse quickly, or return ``None`` if a line is broken or a field changes its type."""
-    kinds: dict[str, set[type]] = {}
-    for _, record in islice(_records(path, data, is_array=False), _SAMPLE):
-        for name, cell in record.items():
-            kinds.setdefault(name, set()).add(type(cell))
-    # Left to itself, Arrow would take text that looks like a date for one.
-    texts = pa.schema([(name, pa.large_string()) for name, found in kinds.items() if str in found])
-    with contextlib.suppress(pa.ArrowInvalid):
-        table = arrow_json.read_json(
-            pa.BufferReader(data), parse_options=arrow_json.ParseOptions(explicit_schema=texts)
-        )
-        # It also rounds integers beyond 64 bits, and those that share a column with a fraction.
-        if not any(
-            int in kinds.get(field.name, ())
-            and field.type == pa.float64()
-            and _is_vast(table[field.name])
-            for field in table.schema
-        ):
-            return table.select(
-                [*kinds, *(name for name in table.column_names if name not in kinds)]
-            )
+def _by_arrow(stream: Any, some: list[dict[str, Any]], wanted: list[str]) -> pa.Table | None:
+    """Parse quickly, or return ``None`` if a line is broken or a field has several types."""
+    with suppress(pa.ArrowInvalid, StopIteration):
+        seen = {name: {type(record.get(name)) for record in some} for name in wanted}
+        types = {name: next(_TYPES[one] for one in _TYPES if one in seen[name]) for name in wanted}
+        parsing = arrow_json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore")
+        return arrow_json.read_json(stream, parse_options=parsing)
     return None
 
 
-def _is_vast(column: Any) -> bool:
-    return bool(pc.max(pc.abs(column)).as_py() >= 2**53)
-
-
-def _records(path: Path, data: memoryview, is_array: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each object, slowly, with the name of its place."""
-    lines = [(1, bytes(data))] if is_array else enumerate(io.BytesIO(data), 1)
-    for number, line in lines:
-        if not line.strip():
-            continue
+def _records(
+    path: Path, data: Bytes, is_array: bool, stride: int = 0
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield objects, slowly, with their lines' offsets. After a line, skip ``stride`` bytes."""
+    start = 0
+    while start < len(data):
+        end = len(data) if is_array else data.find(b"\n", start) + 1 or len(data)
         try:
-            parsed = json.loads(line)
+            parsed = json.loads(line) if (line := data[start:end].rstrip()) else None
         except (ValueError, RecursionError) as error:
-            where = getattr(error, "lineno", 1) if is_array else number
-            raise DataError(
-                f"{path}, line {where}: this is not JSON ({getattr(error, 'msg', error)}). "
-                "Correct or delete that line."
-            ) from None
-        for at, record in enumerate(parsed if is_array else [parsed], 1):
-            place = f"object {at}" if is_array else f"line {number}"
+            place = f"{path}, line {line_at(data, start) + getattr(error, 'lineno', 1) - 1}"
+            raise DataError(f"{place}: this is not JSON. Correct or delete that line.") from None
+        for record in parsed if is_array else [parsed] * bool(line):
             if not isinstance(record, dict):
-                raise DataError(
-                    f"{path}, {place}: expected an object with a user and an item, "
-                    f"not {record!r:.60}."
-                )
-            yield place, record
+                place = f"{path}, line {line_at(data, start)}"
+                raise DataError(f"{place}: expected an object, not {record!r:.60}.")
+            yield start, record
+        start = max(end, data.find(b"\n", start + stride) + 1)

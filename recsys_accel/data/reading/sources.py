@@ -1,182 +1,181 @@
-"""Getting the cells of a log out of files."""
+"""Getting the cells of a log out of a file or a folder: all its rows, or one share of them."""
 
 import hashlib
-import math
+import os
 import re
+import zlib
 from bisect import bisect_right
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+from zipfile import BadZipFile
 
 import pyarrow as pa
+from pyarrow.parquet import read_metadata
 
-from recsys_accel.data.columns import Chooser, Named, count_roles, find_columns
-from recsys_accel.data.reading.assembly import RawLog, require_room
-from recsys_accel.data.reading.cells import NUMBER, as_text, distinct, without_point_zero
-from recsys_accel.data.reading.delimited import TextFile
-from recsys_accel.data.reading.json_lines import JSON, read_json
-from recsys_accel.data.reading.layout import Layout, find_layout, find_roles
-from recsys_accel.data.reading.parquet import PARQUET, count_rows, read_parquet, read_share
-from recsys_accel.errors import DataError, SettingError
+from recsys_accel.data.columns import Preferred, roles_in
+from recsys_accel.data.ids import as_integer
+from recsys_accel.data.reading import contents
+from recsys_accel.data.reading.cells import as_texts, is_text
+from recsys_accel.data.reading.delimited import open_text
+from recsys_accel.data.reading.json_lines import open_json
+from recsys_accel.data.reading.layouts import events_in
+from recsys_accel.data.reading.options import Options
+from recsys_accel.data.reading.parquet import open_parquet
+from recsys_accel.data.reading.tables import Cells, NoRowsError, RawLog, Table, require_room
+from recsys_accel.errors import DataError
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]{5,15})?")
-
-
-class NoRowsError(DataError):
-    """A log has its columns, but no rows."""
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    """What the caller says of a text file."""
-
-    separator: str | None
-    header: bool | None
-    encoding: str
-    plain: frozenset[str] = frozenset()
-    """The roles whose cells no option concerns, so that Arrow may convert them as it parses."""
+_PARQUET = re.compile(r"\.(parquet|pq)(\.gz)?$", re.IGNORECASE)
+_JSON = re.compile(r"\.(jsonl?|ndjson)$", re.IGNORECASE)
+_WORKBOOK = re.compile(r"\.(xls[xmb]?|ods)$", re.IGNORECASE)
 
 
-def read_log(path: Path, named: Named, options: TextOptions) -> RawLog:
-    """Read a file, or all the files under a folder but hidden ones, in the order of their names."""
-    if options.separator is not None and (
-        not options.separator or set(options.separator) & set('\r\n"')
-    ):
-        raise SettingError(f"separator={options.separator!r} cannot stand between cells.")
-    files = _files_at(path)
-    if len(files) > 1 and all(PARQUET.search(file.name) for file in files):
-        require_room(sum(map(count_rows, files)), 2, path)
-    options = options if len(files) == 1 else replace(options, plain=frozenset())
-    logs = [log for file in files if len((log := _read_file(file, named, options)).table)]
-    if not logs:
-        raise NoRowsError(f"{path} is empty: it has no rows of data.")
-    return logs[0] if len(logs) == 1 else _join(logs)
+def open_table(path: Path, options: Options) -> Table:
+    """Open a file in the format that its name shows. A pipe shows it by its start."""
+    with naming(path):
+        if _PARQUET.search(path.name):
+            return open_parquet(path, _parquet_source(path))
+        name, data = contents.unpack(path)
+        if _PARQUET.search(name) or data[:4] == b"PAR1":
+            return open_parquet(path, pa.py_buffer(data))
+        if _WORKBOOK.search(name):
+            text = contents.sheet_as_csv(data, path, options.sheet)
+            return open_text(path, text, replace(options, separator=","))
+        data = contents.as_utf8(data, path, options.encoding)
+        is_json = _JSON.search(name) or data[:2] == b'{"'
+        return open_json(path, data) if is_json else open_text(path, data, options)
 
 
-def read_parquet_share(path: Path, named: Named, number: int, shares: int) -> tuple[RawLog, str]:
+def _parquet_source(path: Path) -> Any:
+    with path.open("rb") as file:  # Some call a file .gz for its columns' codec.
+        return path if file.read(4) == b"PAR1" else pa.py_buffer(contents.unpack(path)[1])
+
+
+def _count_rows(path: Path) -> int:
+    with naming(path):
+        return int(read_metadata(_parquet_source(path)).num_rows)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put a file's name before the errors that lack it, and before those of libraries."""
+    try:
+        yield
+    except (FileNotFoundError, MemoryError):
+        raise
+    except (DataError, pa.ArrowException, OSError, BadZipFile, zlib.error, RuntimeError) as error:
+        is_named = isinstance(error, DataError) and str(path) in str(error)
+        raise error if is_named else DataError(f"{path}: {error}") from None
+
+
+def read_log(path: Path, options: Options) -> RawLog:
+    """Read a file, or all the files under a folder, in the order of their names."""
+    files = files_at(path)
+    if len(files) > 1:
+        options = replace(options, parse_types=False)
+        if all(file.suffix == ".parquet" for file in files):
+            require_room(sum(map(_count_rows, files)), 2, path)
+    return _read_parts(path, ((file, open_table(file, options)) for file in files), options)
+
+
+def read_share(path: Path, options: Options, number: int, shares: int) -> tuple[RawLog, str]:
     """Read one of equal shares of the rows. Also sum up the files, for a check that all agree."""
+    files = files_at(path)
+    if others := [file for file in files if not _PARQUET.search(file.name)]:
+        raise DataError(f"Several hosts read only Parquet, and {others[0]} is not. Convert it.")
+    if options.layout == "wide":
+        raise DataError("Several hosts cannot share a wide table. Give one event a row.")
+    edges = [0, *accumulate(map(_count_rows, files))]
+    if edges[-1] < shares:
+        raise DataError(f"{path} has {edges[-1]} rows, which is too few for {shares} processes.")
+    start, stop = (edges[-1] * at // shares for at in (number, number + 1))
+    parts = (
+        (file, open_parquet(file, _parquet_source(file), rows))
+        for file, (first, last) in zip(files, pairwise(edges), strict=True)
+        if (rows := range(max(start, first) - first, min(stop, last) - first))
+    )
+    listing = repr([(file.relative_to(path).as_posix(), file.stat().st_size) for file in files])
+    return _read_parts(path, parts, options), hashlib.sha256(listing.encode()).hexdigest()
+
+
+def files_at(path: Path) -> list[Path]:
+    """List a folder's files of data, each once, also through links."""
     if not path.exists():
         raise FileNotFoundError(f"No such file or folder: {path}")
-    files = _files_at(path)
-    if not files:
-        raise NoRowsError(f"{path} is empty: it has no rows of data.")
-    if others := [file for file in files if not PARQUET.search(file.name)]:
-        raise DataError(f"Several hosts read only Parquet, and {others[0]} is not. Convert it.")
-    logs = read_share(files, lambda names: find_columns(names, named), number, shares)
-    listing = repr([(file.relative_to(path).as_posix(), file.stat().st_size) for file in files])
-    return _join(logs), hashlib.sha256(listing.encode()).hexdigest()
-
-
-def _files_at(path: Path) -> list[Path]:
-    """List a folder's files, but for hidden and empty ones and its README."""
     if not path.is_dir():
         return [path]
-    return [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file()
-        and file.stat().st_size
-        and file.stem.lower() != "readme"
-        and not any(part[0] in "._" for part in file.relative_to(path).parts)
-    ]
+    found: dict[Path, Path] = {path.resolve(): path}
+    for folder, inner, files in os.walk(path, followlinks=True):
+        for one in (Path(folder, name) for name in sorted(inner + files)):
+            if contents.is_data(one.relative_to(path)):
+                found.setdefault(one.resolve(), one)
+        inner[:] = [n for n in inner if found.get(Path(folder, n).resolve()) == Path(folder, n)]
+    return sorted(file for file in found.values() if file.is_file() and file.stat().st_size)
 
 
-def _read_file(path: Path, named: Named, options: TextOptions) -> RawLog:
-    if (PARQUET.search(path.name) and path.exists()) or JSON.search(path.name):
-        return read_fields(path, lambda names: find_columns(names, named), options.encoding)
-    file = TextFile(path, options.encoding)
-    layout = find_layout(file, named, options.separator, options.header)
-    try:
-        roles = find_roles(layout, named)
-    except DataError as error:
-        maybe_row = layout.names is not None and not count_roles(layout.names, named)
-        hint = " If that line is a row of data, say so with header=False." * maybe_row
-        raise DataError(f"{path}: {error}{hint}") from None
-    if layout.names is not None:
-        file.blank_repeats(layout.skip - 1)
-    kinds = {
-        at: kind
-        for role, at in roles.items()
-        if role in options.plain
-        and list(roles.values()).count(at) == 1
-        and (kind := _kind(role, at, layout))
-    }
-    cells = file.cells(layout.separator, layout.skip, layout.width, list(roles.values()), kinds)
-    columns = {role: cells.table[str(at)] for role, at in roles.items()}
-    del cells.table  # `locate` outlives it.
-    columns |= {role: without_point_zero(columns[role]) for role in ("user", "item")}
-    return RawLog(
-        pa.Table.from_arrays(list(columns.values()), list(columns)),
-        {role: layout.label(at) for role, at in roles.items()},
-        cells.locate,
-        from_text=True,
-        decimal=None if layout.separator == ";" else ".",
-        names=layout.names or (),
-    )
+def _read_parts(folder: Path, parts: Iterable[tuple[Path, Table]], options: Options) -> RawLog:
+    """Read and join tables. What was guessed of the first one's columns holds for the others."""
+    logs = []
+    for file, table in parts:
+        with naming(file):
+            log = events_in(_with_keys(table, file.relative_to(folder), options), options)
+        if len(log.cells["user"]):
+            logs.append(log)
+            names = {role: one for role, one in log.columns.items() if isinstance(one, str)}
+            guessed = {r: Preferred(one) for r, one in names.items() if options.named[r] is None}
+            if options.layout == "events":
+                options = replace(options, named={**options.named, **guessed})
+    if not logs:
+        raise NoRowsError(f"{folder} is empty: it has no rows of data.")
+    with naming(folder):
+        return logs[0] if len(logs) == 1 else _join(logs)
 
 
-def _kind(role: str, at: int, layout: Layout) -> Any:
-    """Return the type that a column has if all its cells are as plain as its first, or ``None``."""
-    first = layout.first[at] if at < len(layout.first) else ""
-    if role in ("user", "item"):
-        return pa.dictionary(pa.int32(), pa.string())
-    if role == "time":
-        return (
-            pa.int64()
-            if first.isdecimal()
-            else pa.timestamp("us")
-            if _ISO.fullmatch(first)
-            else None
-        )
-    return pa.float64() if layout.separator != ";" and NUMBER.fullmatch(first) else None
+def _with_keys(table: Table, file: Path, options: Options) -> Table:
+    """Add a column for each folder such as ``rating=5`` that has a role which the table lacks."""
+    keys: dict[str, Any] = {}
+    for name, _, text in (unquote(part).partition("=") for part in file.parent.parts):
+        if text and roles_in([name], options.named) - roles_in(table.names, options.named):
+            cell = text if as_integer(text) is None else int(text)
+            keys[name] = None if text == "__HIVE_DEFAULT_PARTITION__" else cell
+    width, constants = len(table.names), list(keys.values())
 
+    def load(roles: Mapping[str, int]) -> Cells:
+        cells = table.load({role: at for role, at in roles.items() if at < width} or {"any": 0})
+        rows = len(next(iter(cells.values())))
+        for role in roles.keys() - cells.keys():
+            cells[role] = pa.chunked_array([pa.repeat(constants[roles[role] - width], rows)])
+        return {role: cells[role] for role in roles}
 
-def read_fields(path: Path, choose: Chooser, encoding: str) -> RawLog:
-    """Read the chosen columns of JSON or Parquet, which name them."""
-    return (
-        read_json(path, choose, encoding) if JSON.search(path.name) else read_parquet(path, choose)
-    )
+    def sample(at: int) -> list[str]:
+        return table.sample(at) if at < width else [str(constants[at - width])]
 
-
-def _as_texts(column: Any) -> Any:
-    if not pa.types.is_floating(column.type):
-        return column.cast(pa.large_string())
-    cells, codes = distinct(column.combine_chunks())  # Arrow would write 1e+10.
-    return pa.array(
-        [None if one is None or math.isnan(one) else as_text(one) for one in cells],
-        pa.large_string(),
-    ).take(codes)
+    return replace(table, names=[*table.names, *keys], sample=sample, load=load) if keys else table
 
 
 def _join(logs: list[RawLog]) -> RawLog:
-    first = logs[0]
+    first, tables = logs[0], [log.table for log in logs]
     for log in logs:
         if log.columns.keys() != first.columns.keys():
-            raise DataError(
-                "The files differ in their columns: "
-                f"{first.locate(0)} has {', '.join(first.columns)}, "
-                f"but {log.locate(0)} has {', '.join(log.columns)}."
-            )
-    tables = [log.table for log in logs]
-    for role in first.columns:  # One day's ids can all be numbers, and the next day's not.
-        kinds = {table[role].type for table in tables}
-        if len(kinds) > 1 and kinds & {pa.string(), pa.large_string()}:
-            at = first.table.column_names.index(role)
-            tables = [one.set_column(at, role, _as_texts(one[role])) for one in tables]
-    try:
-        table = pa.concat_tables(tables, promote_options="permissive")
-    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise DataError(f"The files differ in the types of their columns: {error}") from None
-    starts = [0, *accumulate(len(log.table) for log in logs)]
-
-    locators = [log.locate for log in logs]  # The logs themselves would hold their memory.
+            both = (f"{one.table.locate(0)} has {', '.join(one.columns)}" for one in (first, log))
+            raise DataError(f"The files differ in their columns: {', but '.join(both)}.")
+    starts, cells = [0, *accumulate(len(log.cells["user"]) for log in logs)], {}
+    for role in first.columns:
+        parts = [log.cells.pop(role) for log in logs]
+        if len({one.type for one in parts}) > 1 and any(map(is_text, parts)):
+            parts = [*map(as_texts, parts)]  # One day's ids can all be numbers, and the next's not.
+        each = [pa.table({role: one}) for one in parts]
+        cells[role] = pa.concat_tables(each, promote_options="permissive")[role]
 
     def locate(row: int) -> str:
         at = bisect_right(starts, row) - 1
-        return locators[at](row - starts[at])
+        return tables[at].locate(row - starts[at])
 
-    decimal = first.decimal if all(log.decimal for log in logs) else None
-    return RawLog(
-        table, first.columns, locate, any(log.from_text for log in logs), decimal, first.names
-    )
+    decimal = "." if all(table.decimal for table in tables) else None
+    from_text = any(table.from_text for table in tables)
+    whole = replace(first.table, locate=locate, from_text=from_text, decimal=decimal)
+    return replace(first, table=whole, cells=cells)

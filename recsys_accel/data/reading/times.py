@@ -11,16 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys_accel.data.reading.cells import (
-    MISSING,
-    NUMBER,
-    CellError,
-    distinct,
-    is_text,
-    read_numbers,
-    tidy,
-    to_numpy,
-)
+from recsys_accel.data.guesses import MISSING, NUMBER
+from recsys_accel.data.reading import cells
 from recsys_accel.errors import DataError, SettingError
 
 Times = NDArray[np.datetime64]
@@ -30,6 +22,7 @@ ORDERS = {"day-first": "dmy", "month-first": "mdy"}
 _MICROSECONDS = "datetime64[us]"
 _NOT_A_TIME = np.iinfo(np.int64).min
 _MOST_SPELLINGS = 8
+_UNITS = (1e6, 1e3, 1.0, 1e-3)  # From seconds to nanoseconds, in microseconds.
 _SPREADSHEET_1970 = 25_569  # Spreadsheets count days from the end of 1899.
 _CLOCK = re.compile(
     r"(?i),?[ T]\d\d?([:.]\d\d){1,2}([.,]\d+)? ?([AP]M)? ?([-+]\d\d:?\d\d|Z|UTC|GMT)?$"
@@ -40,18 +33,18 @@ _ADVICE = (
 )
 
 
-def read_times(column: pa.Array, time_format: str | None, settled: dict[str, str]) -> Times:
+def read_times(column: Any, time_format: str | None, settled: dict[str, str]) -> Times:
     """Read dates, text or numbers since 1970. A missing cell becomes NaT.
 
     ``time_format`` may be one of ``ORDERS``. ``settled`` gets what the cells had to decide,
     under the names of ``Source``.
     """
-    orders, time_format = (
-        ([time_format], None) if time_format in ORDERS else (list(ORDERS), time_format)
-    )
+    column, orders = cells.plain_cells(column), list(ORDERS)
+    if time_format in ORDERS:
+        orders, time_format = [time_format], None
     if time_format is not None and not pa.types.is_temporal(column.type):
-        return _parse_dates(column.cast(pa.large_string()), time_format, (), settled)
-    if is_text(column):
+        return _parse_dates(column, time_format, (), settled)
+    if cells.is_text(column):
         for kind in (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
             with contextlib.suppress(pa.ArrowInvalid):
                 column[:100].cast(kind)  # A cast that fails is slow on a whole column.
@@ -61,59 +54,49 @@ def read_times(column: pa.Array, time_format: str | None, settled: dict[str, str
             return _parse_dates(column, None, orders, settled)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         moments = pc.cast(column, pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
-        return to_numpy(moments.cast(pa.int64()), _NOT_A_TIME).view(_MICROSECONDS)
+        return cells.to_numpy(moments.cast(pa.int64()), _NOT_A_TIME).view(_MICROSECONDS)
     if pa.types.is_temporal(column.type):
-        raise DataError(
-            f"The time column holds {column.type}, not dates. Choose another with time=."
-        )
-    return _from_numbers(read_numbers(column, "time"), settled)
+        raise DataError(f"The time column holds {column.type}. Choose one of dates with time=.")
+    return _from_numbers(cells.read_numbers(column, "time"), settled)
 
 
-def _from_numbers(numbers: NDArray[np.float64], settled: dict[str, str]) -> Times:
-    """Read 20240131 and 45322 as dates, and the rest in a unit that puts them before year 5000."""
-    present = ~np.isnan(numbers)
-    times = np.full(len(numbers), "NaT", _MICROSECONDS)
-    known = numbers[present]
-    if not len(known):
-        return times
+def _from_numbers(numbers: NDArray[np.floating[Any]], settled: dict[str, str]) -> Times:
+    """Read 20240131 and 45322 as dates, and other numbers as seconds or less since 1970."""
+    if np.isnan(low := np.fmin.reduce(numbers, initial=np.nan)):
+        return numbers.astype(_MICROSECONDS)
+    numbers, high = np.asarray(numbers, np.float64), np.fmax.reduce(numbers)
     for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
-        if 19 * 10 ** (digits - 2) < known.min() <= known.max() < 21 * 10 ** (digits - 2):
-            with contextlib.suppress(CellError):
-                times[present] = _parse_dates(
-                    pa.array(known.astype(np.int64).astype(str)), spelling, (), {}
-                )
+        if 19 * 10 ** (digits - 2) < low <= high < 21 * 10 ** (digits - 2):
+            with contextlib.suppress(cells.CellError):
+                times = _parse_dates(pa.chunked_array([cells.to_arrow(numbers)]), spelling, (), {})
                 settled["time_numbers"] = spelling
                 return times
     settled["time_numbers"] = "units since 1970"
-    if (
-        _SPREADSHEET_1970 + 7305 < known.min() <= known.max() < _SPREADSHEET_1970 + 36_525
-    ):  # 1990 to 2070.
+    if _SPREADSHEET_1970 + 7305 < low <= high < _SPREADSHEET_1970 + 36_525:  # 1990 to 2070.
         settled["time_numbers"] = "spreadsheet days"
-        known = np.rint((known - _SPREADSHEET_1970) * 86_400)
-    size = np.abs(known)
-    if size.max() >= 9e18:
-        raise CellError(
-            int(np.nanargmax(np.abs(numbers))), f"this is too large for a time. {_ADVICE}"
-        )
-    # By cell, since logs change their unit midway. Dates of before March 1973 must be in seconds.
-    scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
-    times[present] = np.rint(known * scale).astype(np.int64).view(_MICROSECONDS)
-    return times
+        return (np.rint((numbers - _SPREADSHEET_1970) * 86_400) * 1e6).astype(_MICROSECONDS)
+    # The column's unit puts its median before the year 2286. Only a cell that another unit puts
+    # between 1989 and 2033 has its own: logs do change midway.
+    median = np.nanmedian(np.append(numbers[:: 1 + len(numbers) // 10_000], low))
+    usual = next((one for one in _UNITS if abs(median) * one < 1e16), _UNITS[-1])
+    scale: Any = usual
+    for unit in _UNITS:
+        if unit != usual and low < 2e15 / unit and high > 6e14 / unit:
+            scale = np.where((numbers > 6e14 / unit) & (numbers < 2e15 / unit), unit, scale)
+    np.rint(np.multiply(numbers, scale, out=numbers), out=numbers)
+    if (too_large := (numbers > 9e18) | (numbers < -9e18)).any():
+        raise cells.CellError(too_large, f"this is too large for a time. {_ADVICE}")
+    return numbers.astype(_MICROSECONDS)
 
 
 def _parse_dates(
-    column: pa.Array,
-    time_format: str | None,
-    orders: Sequence[str],
-    settled: dict[str, str],
+    column: Any, time_format: str | None, orders: Sequence[str], settled: dict[str, str]
 ) -> Times:
     """Read text with the day first and with the month first; only one may fit, or both agree."""
-    cells, codes = distinct(column)
-    tidied = [
-        None if (text := tidy(cell)) is None or text.upper() in MISSING else text for cell in cells
-    ]
+    spelt, codes = cells.distinct(cells.as_texts(column))
+    tidied = [None if str(text).upper() in MISSING else text for text in map(cells.tidy, spelt)]
     if time_format is None and all(text is None or NUMBER.fullmatch(text) for text in tidied):
-        return _from_numbers(read_numbers(column, "time"), settled)
+        return _from_numbers(cells.read_numbers(column, "time"), settled)
     texts = np.array(tidied, dtype=object)
     present = texts.astype(bool)
     if time_format is None:
@@ -136,7 +119,7 @@ def _parse_dates(
         if len(fitting) == 1 < len(readings):
             settled["date_order"] = orders[fitting[0] is readings[1]]
         return fitting[0][codes]
-    raise CellError(int(np.argmax(codes == at)), f"{problem}. {_ADVICE}")
+    raise cells.CellError(codes == at, f"{problem}. {_ADVICE}")
 
 
 def _read_in_order(texts: NDArray[Any], order: str) -> Times:

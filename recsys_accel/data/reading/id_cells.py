@@ -1,0 +1,99 @@
+"""From Arrow columns to the ids of users, items and orders."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from recsys_accel.backends.threads import map_blocks
+from recsys_accel.data.guesses import MISSING, NUMBER
+from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
+from recsys_accel.data.reading.cells import CellError, as_text, as_texts, distinct, tidy
+
+_MARKER = re.compile(r"(?i)\W+|[(<\[]\D+[)>\]]|unknown|undefined|anonymous|missing|not.set|nil")
+_MOST_MARKERS = 20
+_LEAST_CROWD = 20
+_HASH_ROWS = 1 << 20
+
+
+def read_ids(column: Any, role: str, *, from_text: bool) -> tuple[list[Any], NDArray[np.int32]]:
+    """Return ``distinct`` of a column of ids, with ``None`` for each that is missing."""
+    cells, codes = distinct(column)
+    kind = getattr(column.type, "value_type", column.type)  # Of categories, too.
+    if pa.types.is_integer(kind):
+        return cells, codes
+    if pa.types.is_floating(kind):
+        exact = 2 ** (np.finfo(f"float{kind.bit_width}").nmant + 1)
+        for at, cell in enumerate(cells):
+            is_missing = cell is None or np.isnan(cell)
+            if not (is_missing or (cell.is_integer() and abs(cell) < exact)):
+                problem = f"the {role} id {cell!r} is a float that stands for no exact integer"
+                raise CellError(codes == at, f"{problem}. Load this column as text.")
+            cells[at] = None if is_missing else int(cell)
+        return cells, codes
+    texts = [cell if cell is None else as_text(cell) for cell in cells]
+    if from_text:
+        return [*map(tidy, texts)], codes
+    return [text if text and text.strip() else None for text in texts], codes
+
+
+def drop_markers(cells: list[Any], role: str, count: Callable[[], NDArray[Any]]) -> bool:
+    """Blank the ids that stand for nobody, given a way to count their rows. Say if there were any.
+
+    Among numbers, those are ``NULL`` and its like, and a user such as ``guest`` who has far more
+    rows than any other. Among text, only what Google Analytics writes is.
+    """
+    texts = (at for at, one in enumerate(cells) if type(one) is str and not NUMBER.fullmatch(one))
+    markers = list(islice(texts, _MOST_MARKERS + 1))
+    are_markers = 0 < len(markers) <= _MOST_MARKERS
+    if are_markers:
+        counts = count()
+        crowd = max(2 * np.delete(counts, markers).max(initial=0) or np.inf, _LEAST_CROWD)
+        markers = [at for at in markers if counts[at]]
+        others = [cells[at] for at in markers if role != "user" or counts[at] < crowd]
+        are_markers = all(one.upper() in MISSING or _MARKER.fullmatch(one) for one in others)
+    if not are_markers:
+        markers = [cells.index("(not set)")] if "(not set)" in cells else []
+    for at in markers:
+        cells[at] = None
+    return bool(markers)
+
+
+def index_ids(
+    cells: list[Any], codes: NDArray[np.int32], role: str, *, from_text: bool
+) -> tuple[IdIndex, NDArray[np.int32]]:
+    """Index the ids that ``codes`` use, none of which is missing."""
+    is_used = np.zeros(len(cells), dtype=bool)
+    is_used[codes] = True
+    used = np.flatnonzero(is_used)
+    ids = [cells[at] for at in used.tolist()]
+    if from_text and all(as_integer(one) is not None for one in ids):
+        ids = list(map(int, ids))
+    positions = np.full(len(cells), ABSENT, dtype=np.int32)
+    if ids and isinstance(ids[0], str):
+        order = np.array(sorted(range(len(ids)), key=ids.__getitem__))  # NumPy's sort is slower.
+        ordered = np.array(ids, dtype=object)[order]
+        is_new = np.append(True, ordered[1:] != ordered[:-1])
+        ordered, positions[used[order]] = ordered[is_new], is_new.cumsum() - 1
+    else:
+        kind = np.int64 if max(ids, default=0) < 2**63 else np.uint64
+        ordered, positions[used] = np.unique(np.array(ids, dtype=kind), return_inverse=True)
+    return IdIndex(ordered, role), map_blocks(positions.take, codes, np.int32)
+
+
+def hash_ids(column: Any) -> NDArray[np.uint64]:
+    """Hash each id's text, or give 0 for none. Saved models hold these, so they must not change."""
+    from pandas.util import hash_array
+
+    hashes = np.empty(len(column), np.uint64)
+    for start in range(0, len(column), _HASH_ROWS):
+        cells, codes = distinct(as_texts(column[start : start + _HASH_ROWS]))
+        texts = [(cell or "").strip() for cell in cells]
+        hashed = hash_array(np.array(texts, object), categorize=False)
+        hashed[[not text or text.upper() in MISSING for text in texts]] = 0
+        hashes[start : start + _HASH_ROWS] = hashed[codes]
+    return hashes
