@@ -5,19 +5,23 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from typer import Argument, Option
 
 from recsys_accel.cli.output import say
-from recsys_accel.data.columns import Column
+from recsys_accel.data.columns import Column, listed
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import read
 from recsys_accel.errors import SettingError
 
+_EXAMPLE_ROWS = 500
+
 LogFile = Annotated[
     Path,
     Argument(
-        metavar="FILE", help="A log: CSV or other delimited text, JSON Lines, Parquet, or a folder."
+        metavar="FILE",
+        help="A log: CSV or other delimited text, JSON Lines, Parquet, a workbook, or a folder.",
     ),
 ]
 RequiredColumn = Annotated[str | None, Option(help="A name, or a position from 0.")]
@@ -35,7 +39,12 @@ class Reading:
     weight_column: Annotated[str | None, Option(help="Of each event's weight, or confidence.")] = (
         None
     )
-    title_column: OptionalColumn = None
+    order_column: Annotated[
+        str | None, Option(help="Of order or event ids, which tell like events apart; or 'none'.")
+    ] = None
+    title_column: Annotated[
+        str | None, Option(help="Of the log or, with --titles, of that file; or 'none'.")
+    ] = None
     titles: Annotated[Path | None, Option(help="A second file, of item ids and titles.")] = None
     event_column: Annotated[
         str | None, Option(help="Of types of event, or 'none'; see --event-weight.")
@@ -57,6 +66,17 @@ class Reading:
             help="The least value that is a like, or 'none'. [default for ratings: 4 of 5, 7 of 10]"
         ),
     ] = None
+    layout: Annotated[
+        str | None,
+        Option(
+            help="events (one a row), lists (a user a row, with their items) or wide (a table of "
+            "users by items). [default: events]"
+        ),
+    ] = None
+    missing: Annotated[
+        float | None, Option(help="The number that marks the gaps of a wide table.")
+    ] = None
+    sheet: Annotated[str | None, Option(help="Its name, in a workbook of several.")] = None
     separator: Annotated[str | None, Option(help="Between cells; \\t is a tab.")] = None
     header: Annotated[bool | None, Option("--header/--no-header", help="Usually recognised.")] = (
         None
@@ -88,6 +108,11 @@ class Reading:
         """Say how a log was understood. Return any least like: the option's, or the ``usual``."""
         used = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
+        for role, cells in _examples(data).items():
+            if cells:
+                say(f"  {role}: {', '.join(cells)}")
+        if data.source and data.source.unused:
+            say(f"  not used: {listed(data.source.unused)}")
         say(f"Rows: {size}")
         if data.source and data.source.ignored_events and self.event_column is None:
             note_unused_events(data.source.ignored_events)
@@ -112,11 +137,14 @@ class Reading:
         """Return the arguments of ``read``, as plain values."""
         columns = {
             role: _column(getattr(self, f"{role}_column"))
-            for role in ("user", "item", "value", "time", "weight", "title", "event")
+            for role in ("user", "item", "value", "time", "weight", "order", "title", "event")
         }
         options: dict[str, Any] = {
             **columns,
             "titles": self.titles and str(self.titles),
+            "layout": self.layout,
+            "missing": self.missing,
+            "sheet": self.sheet,
             "separator": self.separator and self.separator.replace("\\t", "\t"),
             "header": self.header,
             "encoding": self.encoding or "utf-8",
@@ -137,9 +165,9 @@ class Reading:
     def as_notes(self, data: Interactions, threshold: float | None) -> dict[str, Any]:
         """Return notes for a model file, so that later logs are read as this one was."""
         order = self.time_format or (data.source.date_order if data.source else None)
-        settled = asdict(
-            replace(self, titles=None, min_value=str(threshold).lower(), time_format=order)
-        )
+        settled = asdict(replace(self, min_value=str(threshold).lower(), time_format=order))
+        if settled.pop("titles"):
+            del settled["title_column"]
         return {"reading": {name: one for name, one in settled.items() if one not in (None, [])}}
 
     def over(self, notes: Mapping[str, Any]) -> Self:
@@ -169,6 +197,23 @@ class Reading:
         return replace(
             reading, event_weight=[f"{kind}={weight}" for kind, weight in (old | new).items()]
         )
+
+
+def _examples(data: Interactions) -> dict[str, list[str]]:
+    """Spell the first distinct cells of each role, as they were understood."""
+    users, items = data.user_codes[:_EXAMPLE_ROWS], data.item_codes[:_EXAMPLE_ROWS]
+    cells = {
+        "user": [listed([one]) for one in data.user_ids[users].tolist()],
+        "item": [listed([one]) for one in data.item_ids[items].tolist()],
+    }
+    for role, numbers in (("value", data.values), ("weight", data.weights)):
+        if numbers is not None:
+            cells[role] = [f"{one:g}" for one in numbers[:_EXAMPLE_ROWS]]
+    if data.times is not None:
+        cells["time"] = np.datetime_as_string(data.times[:_EXAMPLE_ROWS], "s").tolist()
+    if data.titles is not None:
+        cells["title"] = [listed([one]) for one in data.titles[items] if one]
+    return {role: list(dict.fromkeys(some))[:3] for role, some in cells.items()}
 
 
 def note_unused_events(column: object) -> None:

@@ -46,9 +46,8 @@ def read_share(path: Path, options: Mapping[str, Any], team: Team) -> Interactio
         warn_left_out(log.source.left_out, count + log.source.left_out, ["user, item or value"])
     with team.together():
         if team.number == 0 and (titles := options.get("titles")):
-            file, encoding = Path(titles).expanduser(), options["encoding"]
-            found = catalogues.read_titles(file, log.items, encoding, options.get("title"))
-            log = replace(log, titles=found)
+            encoding, title = options["encoding"], options.get("title")
+            log = catalogues.with_titles(log, Path(titles), encoding, title)
     owners = team.owners(np.bincount(log.user_codes, minlength=len(log.users)))[log.user_codes]
     for name in list(log.events()):  # One at a time, so that only one is held twice.
         log = replace(log, **{name: team.exchange(owners, getattr(log, name))})  # type: ignore[arg-type]
@@ -90,7 +89,7 @@ def _common_source(log: Interactions, listing: str, team: Team) -> Source:
                 "Give time_format=, or time=False."
             )
         common[name] = next(iter(ways), None)
-    return Source(**common, examples=source.examples)
+    return Source(**common)
 
 
 def _common_ids(own: IdIndex, team: Team) -> IdIndex:

@@ -78,7 +78,8 @@ _USUAL = {
         Names(_USER_IDS | _ids_of(_OTHER_PEOPLE), as_ending=True),
         Names(_OTHER_PEOPLE),
         Names(word_set("email emailaddress"), as_ending=True),
-        Names(_ids_of({"session"}) | {"session"}),
+        Names(_joined(_PEOPLE, {"name"})),
+        Names(_ids_of({"session"}) | {"session", "usersession"}),
     ],
     "item": [
         Names(_ITEM_IDS),
@@ -112,9 +113,10 @@ _USUAL = {
     "name": [Names({"title"}), Names(_TITLES), Names({"name"}), Names({"title"}, as_ending=True)],
 }
 _USUAL["id"] += _USUAL["item"][1:]
+_USUAL["item"] += [Names(_TITLES | _joined(_THINGS, {"description"}))]  # In a log without ids.
 _USUAL["name"] += [Names({"description"}, as_ending=True)]
 
-_FORM_WORDS = word_set("unique hashed raw utc local unix epoch ms")
+_FORM_WORDS = word_set("unique hashed pseudo raw utc local unix epoch ms")
 """Words that say how a column is written, and nothing of what it holds."""
 OTHER_SUBJECTS = word_set(
     "avg average mean max min imdb credit risk stock birth release published signup registration "
@@ -189,4 +191,7 @@ def position(names: Sequence[str], role: str, choice: Column) -> int:
 
 def listed(names: Sequence[Column], most: int = 30) -> str:
     """Quote the first few names, or cells, for a message."""
-    return ", ".join(f"{name!r:.40}" for name in names[:most]) + ", ..." * (len(names) > most)
+    shown = [
+        f"{one[:37]}..." if type(one) is str and len(one) > 40 else one for one in names[:most]
+    ]
+    return ", ".join(map(repr, shown)) + (", ..." if len(names) > most else "")

@@ -36,8 +36,8 @@ _NO_VALUES = columns.ID_WORDS | columns.word_set(
 )
 """Words of numeric columns that say nothing of a preference."""
 _AMOUNTS = columns.AMOUNT_WORDS | columns.word_set(
-    "weight cnt num n times frequency units purchases visits hours minutes seconds time duration "
-    "playtime"
+    "weight confidence cnt num n times frequency units purchases visits hours minutes seconds "
+    "time duration playtime"
 )
 _OTHER_LAYOUTS = (
     "For one user a line, with their items, give layout='lists'; "
@@ -81,8 +81,14 @@ def find_columns(
 def is_numbered(names: Sequence[str]) -> bool:
     """Whether a header is what pandas or R writes for an index and columns without names."""
     numbers = range(len(names) - 1)
-    spellings = (["", *map(str, numbers)], ["", *(f"V{at + 1}" for at in numbers)])
-    return len(names) > 2 and list(names) in spellings
+    spellings = ([*map(str, numbers)], [f"V{at + 1}" for at in numbers])
+    return len(names) > 2 and not _says_more(names[0]) and list(names[1:]) in spellings
+
+
+def are_positions(first: list[str], second: list[str]) -> bool:
+    """Whether a first line of 0, 1, 2 is pandas's header: the next is more than small integers."""
+    is_alike = all(re.fullmatch(r"\d{0,8}", cell) for cell in second)
+    return first == [*map(str, range(len(second)))] and not is_alike
 
 
 def _by_name(
@@ -152,17 +158,16 @@ def check_ids(
     names: Sequence[str], sample: Sample, named: Named, found: dict[str, int], *, has_header: bool
 ) -> None:
     """Refuse a column that was taken for the user or the item, and whose cells are no ids."""
+    has_times = "time" in found and _fits("time", filled(sample(found["time"])))
     for role in ("user", "item"):
         cells = filled(sample(found[role]))
         if named[role] is not None or len(cells) < 2:
             continue
-        if _are_lists(cells):
+        if _are_lists(cells, is_plural=columns.plain(names[found[role]]).endswith("s")):
             problem, advice = "lists", _OTHER_LAYOUTS
-        elif has_header:
+        elif has_header and not is_numbered(names):
             continue
-        elif _all(_DATE, cells) or (
-            "time" not in found and len(cells) > _FEW and _fits("time", cells)
-        ):
+        elif _all(_DATE, cells) or (not has_times and len(cells) > _FEW and _fits("time", cells)):
             problem, advice = "times", "Give positions, from 0, with user= and item=."
         elif _all(NUMBER, cells) and any(map(_FRACTION.fullmatch, cells)):
             problem, advice = "fractions", _OTHER_LAYOUTS
@@ -212,11 +217,6 @@ def filled(cells: list[str]) -> list[str]:
     return [cell for cell in cells if cell and cell.upper() not in MISSING]
 
 
-def examples_of(cells: list[str]) -> list[str]:
-    """Return the first three distinct cells."""
-    return list(dict.fromkeys(filled(cells)))[:3]
-
-
 def _all(pattern: re.Pattern[str], cells: list[str]) -> bool:
     return all(pattern.fullmatch(cell[:100]) for cell in cells)
 
@@ -241,13 +241,14 @@ def _counts_rows(cells: list[str]) -> bool:
     return len(cells) > 2 * _FEW and cells in counts
 
 
-def _are_lists(cells: list[str]) -> bool:
+def _are_lists(cells: list[str], *, is_plural: bool) -> bool:
     """Whether most cells hold several codes, and not always as many, as a compound id would."""
     if all(cell[0] + cell[-1] in ("[]", "{}") for cell in cells) and "," in "".join(cells):
         return True
     parts = [re.split(r"[\s,;|]+", cell) for cell in cells]
     lengths = [len(some) for some in parts if all(re.search(r"\d", one) for one in some)]
-    lengths = lengths or [cell.count("|") + 1 for cell in cells]
+    marks = r"[,;|]" if is_plural else r"\|"  # One title may have commas too.
+    lengths = lengths or [len(re.split(marks, cell)) for cell in cells]
     several = [length for length in lengths if length > 1]
     return 2 * len(several) > len(cells) and (max(several) > 3 or len(set(several)) > 1)
 

@@ -1,10 +1,10 @@
 """How a file or a frame was understood."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-from recsys_accel.data.columns import Column, listed
+from recsys_accel.data.columns import Column
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,3 @@ class Source:
     """Those arguments of ``read`` that the caller gave and that a frame takes too, as JSON."""
     unused: Sequence[Column] = field(default_factory=list)
     """The columns without a role."""
-    examples: InitVar[Mapping[str, Sequence[str]] | None] = None
-    """A few cells of each role. They are users' data, so ``asdict`` and ``repr`` leave them out."""
-
-    def __post_init__(self, examples: Mapping[str, Sequence[str]] | None) -> None:
-        object.__setattr__(self, "examples", examples)
-
-    def describe(self) -> list[str]:
-        """Return a line for each column that was used, with some cells, and one for the others.
-
-        The cells are users' data: show them in a terminal, and do not save them.
-        """
-        examples = vars(self).get("examples") or {}
-        lines = [
-            f"{role}={column}" + (f", such as {listed(cells)}" if cells else "")
-            for role, column in self.columns.items()
-            for cells in [examples.get(role)]
-        ]
-        return [*lines, f"Not used: {listed(self.unused)}"] if self.unused else lines

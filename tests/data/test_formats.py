@@ -89,11 +89,8 @@ def test_types_of_event_become_values(write):
     assert events_of(
         ra.Interactions.from_frame(pd.read_csv(write(EVENTS)), event_weights=WEIGHTS)
     ) == events_of(data)
-    with pytest.warns(ra.DataWarning, match="3 of 5"):
-        assert ra.read(write(EVENTS), value="quantity", event_weights=WEIGHTS).values.tolist() == [
-            10,
-            15,
-        ]
+    multiplied = ra.read(write(EVENTS), value="quantity", event_weights=WEIGHTS)
+    assert multiplied.values.tolist() == [1, 10, 1, 15, 1]
 
 
 @pytest.mark.parametrize(

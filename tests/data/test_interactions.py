@@ -55,9 +55,8 @@ def test_ids_of_other_types_become_text():
 
 
 def test_a_number_is_a_label_before_it_is_a_position():
-    assert events_of(
-        ra.Interactions.from_frame(pd.DataFrame({1: [10], 2: [20], 3: [5]}), 1, 2)
-    ) == [(10, 20)]
+    frame = pd.DataFrame({1: [10], 2: [20], 3: [5]})
+    assert events_of(ra.Interactions.from_frame(frame, 1, 2, value=False)) == [(10, 20)]
 
 
 def test_rounding_makes_no_preference_and_loses_no_like():

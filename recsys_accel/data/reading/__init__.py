@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,17 +66,12 @@ def read(
     Rows without a user, an item or a value are left out, with one warning.
     """
     arguments = dict(locals())
-    from recsys_accel.data.reading import assembly, catalogues, sources  # Arrow loads only now.
+    from recsys_accel.data.reading import assembly, catalogues, frames, sources  # These load Arrow.
     from recsys_accel.data.reading.options import Options
 
     options = Options.of(arguments)
     if isinstance(path, str | os.PathLike):
         data = assembly.assemble(sources.read_log(Path(path).expanduser(), options), options)
     else:
-        from recsys_accel.data.reading.frames import from_frame
-
-        data = from_frame(path, options)
-    if titles is None:
-        return data
-    file = Path(titles).expanduser()
-    return replace(data, titles=catalogues.read_titles(file, data.items, encoding, title))
+        data = frames.from_frame(path, options)
+    return data if titles is None else catalogues.with_titles(data, Path(titles), encoding, title)

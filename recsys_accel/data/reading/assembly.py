@@ -10,13 +10,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recsys_accel.data.columns import Preferred, likeliest
-from recsys_accel.data.guesses import examples_of, holds_ratings
+from recsys_accel.data.guesses import holds_ratings
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.reading.cells import CellError, as_texts, distinct, read_numbers, tidy
 from recsys_accel.data.reading.events import read_events
 from recsys_accel.data.reading.id_cells import drop_markers, hash_ids, index_ids, read_ids
 from recsys_accel.data.reading.options import Options
-from recsys_accel.data.reading.tables import SAMPLE_ROWS, RawLog, sample_of
+from recsys_accel.data.reading.tables import RawLog
 from recsys_accel.data.reading.times import read_times
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError, warn_of_data
@@ -30,8 +30,7 @@ def assemble(raw: RawLog, options: Options, *, is_share: bool = False) -> Intera
     A share of a log may end up empty. Markers such as ``NULL``, and the warning, are left to the
     caller, who knows the whole.
     """
-    examples = {role: examples_of(sample_of(one[:SAMPLE_ROWS])) for role, one in raw.cells.items()}
-    settled: dict[str, Any] = {"options": options.given, "examples": examples}
+    settled: dict[str, Any] = {"options": options.given}
     roles, convert = list(raw.cells), partial(_convert, raw, options, settled)
     with ThreadPoolExecutor(2) as pool:  # Arrow works without the GIL. More would cost memory.
         read = dict(zip(roles, pool.map(convert, roles), strict=True))

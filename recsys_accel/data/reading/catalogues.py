@@ -20,11 +20,9 @@ from recsys_accel.data.reading.tables import Table
 from recsys_accel.errors import DataError
 
 
-def read_titles(
-    path: Path, items: IdIndex, encoding: str, title: Column | None = None
-) -> NDArray[np.object_]:
-    """Return a title, or ``None``, for each of ``items`` from a file of ids and titles."""
-    title = None if title is False else title
+def with_titles(log: Interactions, path: Path, encoding: str, title: Column | None) -> Interactions:
+    """Give a log's items their titles from a file of ids and titles."""
+    path, items, title = path.expanduser(), log.items, None if title is False else title
     options = Options({"id": None, "name": title}, layout="titles", encoding=encoding, sheet=0)
     table = open_table(path, options)
     key = likeliest(table.names, "id") or 0
@@ -39,7 +37,7 @@ def read_titles(
         raise DataError(f"No id in {path} is an item of the log, which has such as {items.ids[0]}.")
     titles = np.full(len(items), None, dtype=object)
     titles[positions[positions != ABSENT]] = texts[positions != ABSENT]
-    return titles
+    return replace(log, titles=titles)
 
 
 def read_items(path: Path, items: IdIndex, options: Options) -> list[str] | Interactions:

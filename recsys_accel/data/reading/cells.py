@@ -54,12 +54,12 @@ def to_arrow(column: Any) -> Any:
 
 def plain_cells(column: Any) -> Any:
     """Decode categories, and give text a type that all of Arrow's functions take."""
-    if isinstance(column.type, pa.BaseExtensionType):  # UUIDs and pandas's periods.
+    if column.type == pa.uuid():
         return _spelt_by_python(column)
+    if isinstance(column.type, pa.BaseExtensionType):  # A period of pandas is stored as a number.
+        raise DataError(f"A column holds {column.type.extension_name}. Convert it to a plain type.")
     if pa.types.is_dictionary(column.type):
-        kind = column.type.value_type
-        kind = pa.large_string() if kind == pa.string_view() else kind
-        column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+        column = column.cast(column.type.value_type)
     is_other_text = column.type in (pa.string_view(), pa.null())
     return column.cast(pa.large_string()) if is_other_text else column
 

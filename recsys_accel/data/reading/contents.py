@@ -1,6 +1,7 @@
 """From a path to bytes of UTF-8: through compression, an archive, a pipe or a workbook."""
 
 import codecs
+import csv
 import io
 import mmap
 import zipfile
@@ -12,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from recsys_accel.data.columns import listed
+from recsys_accel.data.reading.cells import as_text
 from recsys_accel.errors import DataError, SettingError
 from recsys_accel.machine import require_memory
 
@@ -72,19 +74,19 @@ def as_utf8(data: Bytes, path: Path, encoding: str) -> Bytes:
 
 def sheet_as_csv(data: Bytes, path: Path, sheet: str | int | None) -> bytes:
     """Return a workbook's only sheet, or the chosen one. A line is a row of the sheet."""
-    import pandas as pd
-    from python_calamine import CalamineError
+    from python_calamine import CalamineError, load_workbook
 
     try:
-        found = pd.read_excel(
-            io.BytesIO(data), sheet, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
-    except (CalamineError, ValueError) as error:
+        book = load_workbook(io.BytesIO(data))
+        names = [name for at, name in enumerate(book.sheet_names) if sheet in (None, at, name)]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    except CalamineError as error:
         raise DataError(f"Cannot read {path}: {error}") from None
-    sheets = {sheet: found} if sheet is not None else {k: v for k, v in found.items() if v.size}
-    if len(sheets) > 1:
-        raise DataError(f"{path} has the sheets {listed([*map(str, sheets)])}. Choose with sheet=.")
-    return "".join(one.to_csv(header=False, index=False) for one in sheets.values()).encode()
+    if len(sheets := [one for one in sheets if one.start] or sheets[:1]) != 1:
+        raise DataError(f"{path} has the sheets {listed(book.sheet_names)}. Choose with sheet=.")
+    text, rows = io.StringIO(), sheets[0].to_python()
+    csv.writer(text).writerows(map(as_text, row) for row in rows)
+    return b"\n" * (sheets[0].start or [0])[0] + text.getvalue().encode()
 
 
 def stream_of(data: Bytes, path: Path) -> Any:

@@ -90,7 +90,7 @@ class _Parser:
         self.wanted = sorted(set(roles.values()))
         if len(head := self.data[:_HEAD_BYTES]) == _HEAD_BYTES:
             require_room(head.count(b"\n") * len(self.data) // len(head), len(roles), self.path)
-        is_typed = self.options.parse_types and len(self.wanted) == len(roles)
+        is_typed = len(self.wanted) == len(roles)
         table = self._parse({at: self._type(role, at) for role, at in roles.items() if is_typed})
         if all(column.null_count for column in table):
             table = table.filter(_has_cell(table.columns))

@@ -6,7 +6,7 @@ from statistics import mode
 from typing import NamedTuple
 
 from recsys_accel.data.columns import roles_in
-from recsys_accel.data.guesses import NUMBER, filled, is_numbered
+from recsys_accel.data.guesses import NUMBER, are_positions, filled, is_numbered
 from recsys_accel.data.reading.options import Options
 from recsys_accel.errors import DataError
 
@@ -50,6 +50,8 @@ def find_header(head: list[str], options: Options) -> Header:
         del numbers[0], rows[0]
     if _is_header(rows, options) if options.header is None else options.header:
         return Header(separator, numbers[0] + 1, rows[0], rows[1:])
+    if options.header is None and len(rows) > 1 and are_positions(*rows[:2]):
+        del numbers[0], rows[0]
     return Header(separator, numbers[0], None, rows)
 
 
@@ -115,13 +117,14 @@ def _is_title(cells: list[str], later: list[list[str]], layout: str) -> bool:
 
 def _is_header(rows: list[list[str]], options: Options) -> bool:
     first, second = rows[0], rows[1] if len(rows) > 1 else []
+    has_user = bool(roles_in(first[:1], {"user": options.named.get("user")}))
     if options.layout == "lists":
-        return bool(roles_in(first[:1], {"user": options.named["user"]}))
+        return has_user
     if options.layout == "wide":
         has_corner = not first[0] and len(set(first)) == len(first) and all(r[0] for r in rows[1:])
         has_words = not all(map(NUMBER.fullmatch, filled(first[1:])))
-        return has_corner or has_words or bool(roles_in(first[:1], {"user": None, "id": None}))
-    if is_numbered(first):
+        return has_corner or has_words or has_user or bool(roles_in(first[:1], {"id": None}))
+    if is_numbered(first) or (has_user and "".join(second[:1]).isdecimal()):
         return True
     has_digits = any(map(str.isdigit, "".join(first)))
     if any(map(NUMBER.fullmatch, first)) or (has_digits and len(first) < len(second) - 1):

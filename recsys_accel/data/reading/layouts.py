@@ -34,8 +34,9 @@ def _from_lists(raw: RawLog) -> RawLog:
     lists, table = plain_cells(raw.cells["item"]).combine_chunks(), raw.table
     if not pa.types.is_nested(lists.type):
         texts = pc.utf8_trim(lists.cast(pa.large_string()), " \t[]{}")
-        marks = (one for one in "\t,;|" if pc.any(pc.match_substring(texts, one)).as_py())
-        lists, table = pc.split_pattern(texts, next(marks, " ")), replace(table, from_text=True)
+        mark = next((one for one in "\t,;|" if pc.any(pc.match_substring(texts, one)).as_py()), " ")
+        texts = pc.replace_substring_regex(texts, f'((?:"[^"]*"|[^{mark}])*)[{mark}]?', "\\1\x1f")
+        lists, table = pc.split_pattern(texts, "\x1f"), replace(table, from_text=True)
     items, rows = pc.list_flatten(lists), pc.list_parent_indices(lists)
     if is_text(items):
         items = pc.replace_substring_regex(pc.utf8_trim(items, ' \t"'), "^'(.*)'$", r"\1")
@@ -67,17 +68,9 @@ def _from_wide(table: Table, options: Options) -> RawLog:
         except CellError as error:
             place = f"{table.locate(error.row)}, column {table.names[at]}"
             raise DataError(f"{place}: {error}") from None
-    missing = options.missing
-    if not table.has_header and key is None and (marker := _counted(numbers, missing)) is not None:
-        numbers, missing = numbers[:, 1:], marker
-    is_filled = ~np.isnan(numbers)
-    if missing is not None or is_filled.all():  # Without other gaps, zeros are the gaps.
-        is_filled &= numbers != (missing or 0)
-    rows, columns = is_filled.nonzero()
+    rows, columns = (is_filled := _filled(numbers, options.missing)).nonzero()
     labels: list[Any] = [table.names[at] for at in positions]
-    if not table.has_header:
-        labels = [*range(len(positions))]
-    elif None not in map(as_integer, labels):
+    if None not in map(as_integer, labels):
         labels = [*map(int, labels)]
     is_turned = key is not None and likeliest([table.names[key]], "item") is not None
     down, across = ("item", "user") if is_turned else ("user", "item")
@@ -104,9 +97,13 @@ def _key_column(table: Table, options: Options) -> int | None:
     return 0 if is_called or is_rising or is_text else None
 
 
-def _counted(numbers: NDArray[np.float64], missing: float | None) -> float | None:
-    """Return the marker of gaps, if the first column counts the other cells, as in Jester's set."""
-    rest = numbers[:, 1:]
-    marker = float(np.nanmax(rest, initial=0)) if missing is None else missing
-    counts = (~np.isnan(rest) & (rest != marker)).sum(axis=1)
-    return marker if len(numbers) > 3 and np.array_equal(counts, numbers[:, 0]) else None
+def _filled(numbers: NDArray[np.float64], missing: float | None) -> NDArray[np.bool_]:
+    """Find the events. Jester's set has 99 in its gaps, and starts each row with their count."""
+    is_filled, rest = ~np.isnan(numbers), numbers[:, 1:]
+    if missing is None and is_filled.all():  # Without empty cells, some number marks the gaps.
+        is_jester = rest.size and (rest == 99).mean() > 0.05 and (abs(rest[rest != 99]) <= 10).all()
+        missing = 99 if is_jester else 0
+    is_filled &= numbers != missing
+    if missing and len(numbers) > 3 and (is_filled[:, 1:].sum(axis=1) == numbers[:, 0]).all():
+        is_filled[:, 0] = False
+    return is_filled

@@ -28,8 +28,6 @@ class Options:
     header: bool | None = None
     encoding: str = "utf-8"
     sheet: str | int | None = None
-    parse_types: bool = True
-    """Whether Arrow may convert text as it parses, which could give each file its own types."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -39,8 +37,6 @@ class Options:
         check_choice("decimal", get("decimal"), [None, ".", ","])
         check_choice("layout", layout, ["events", "lists", "wide"])
         check_number("missing", get("missing", 0))
-        if "missing" in given and layout != "wide":
-            raise SettingError("missing= is for layout='wide', where it marks the gaps.")
         if get("separator") == "" or set(get("separator", "")) & set('\r\n"'):
             raise SettingError(f"separator={get('separator')!r} cannot stand between cells.")
         if "titles" in given and get("title") is not False:  # It is then a column of that file.

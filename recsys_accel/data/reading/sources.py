@@ -75,10 +75,8 @@ def naming(path: Path) -> Iterator[None]:
 def read_log(path: Path, options: Options) -> RawLog:
     """Read a file, or all the files under a folder, in the order of their names."""
     files = files_at(path)
-    if len(files) > 1:
-        options = replace(options, parse_types=False)
-        if all(file.suffix == ".parquet" for file in files):
-            require_room(sum(map(_count_rows, files)), 2, path)
+    if len(files) > 1 and all(file.suffix == ".parquet" for file in files):
+        require_room(sum(map(_count_rows, files)), 2, path)
     return _read_parts(path, ((file, open_table(file, options)) for file in files), options)
 
 
