@@ -103,18 +103,19 @@ def test_the_numbers_that_pandas_and_r_add_are_no_data(write, header, row):
 
 
 @pytest.mark.parametrize(
-    ("header", "values", "threshold"),
+    ("header", "values", "likes"),
     [
-        ("User_ID,Item_ID,Feedback\n", [8, 4, 8, 10, 2, 6], 7),
-        ("", [3.5, 2, 4, 0.5, 3.5, 3], 3),
+        ("User_ID,Item_ID,Feedback\n", [8, 4, 8, 10, 2, 6], [8, 8, 10]),
+        ("", [4, 2, 4, 0.5, 2.5, 4], [4, 4, 4]),
         ("", [1, 1, 2, 1, 5, 1], None),
         ("user,item,hours\n", [4, 5, 3, 5, 4, 1], None),
     ],
 )
-def test_ratings_are_told_from_amounts(write, header, values, threshold):
+def test_ratings_are_told_from_amounts(write, header, values, likes):
     data = ra.read(write(header + "".join(f"1,{at + 9},{one}\n" for at, one in enumerate(values))))
-    assert data.source.has_ratings == (threshold is not None)
-    assert liking_threshold(data) == pytest.approx(threshold, abs=0.5)
+    assert data.source.has_ratings == (likes is not None)
+    threshold = liking_threshold(data)
+    assert likes == (threshold and [one for one in values if one >= threshold])
 
 
 def test_a_label_of_zero_is_no_like(write):

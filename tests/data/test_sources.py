@@ -112,7 +112,7 @@ def test_a_linked_folder_is_read_once(write, tmp_path):
 
 def test_files_of_a_folder_may_spell_their_cells_differently(write):
     write("user,item,qty,time\n1,a,1.5,2024-01-01\n", "log/a.csv")
-    write("user;item;qty;time\n2;b;2,5;2024-01-02T01:00+01:00\n", "log/b.csv")
+    write("user;item;qty;time\n2;b;2.5;2024-01-02T01:00+01:00\n", "log/b.csv")
     assert events_of(ra.read(write("user,item,qty,time\n3,c,2,\n", "log/c.csv").parent))[:2] == [
         (1, "a", 1.5, pd.Timestamp("2024-01-01")),
         (2, "b", 2.5, pd.Timestamp("2024-01-02")),

@@ -101,8 +101,8 @@ def _filled(numbers: NDArray[np.float64], missing: float | None) -> NDArray[np.b
     """Find the events. Jester's set has 99 in its gaps, and starts each row with their count."""
     is_filled, rest = ~np.isnan(numbers), numbers[:, 1:]
     if missing is None and is_filled.all():  # Without empty cells, some number marks the gaps.
-        is_jester = rest.size and (rest == 99).mean() > 0.05 and (abs(rest[rest != 99]) <= 10).all()
-        missing = 99 if is_jester else 0
+        is_rated = (abs(rest[rest != 99]) <= 10).all()
+        missing = 99 if is_rated and (rest == 99).sum() > (rest == 0).sum() else 0
     is_filled &= numbers != missing
     if missing and len(numbers) > 3 and (is_filled[:, 1:].sum(axis=1) == numbers[:, 0]).all():
         is_filled[:, 0] = False
