@@ -54,7 +54,7 @@ def unpack(path: Path) -> tuple[str, Bytes]:
 
 def as_utf8(data: Bytes, path: Path, encoding: str) -> Bytes:
     """Decode text, and drop any byte-order mark."""
-    pieces = (data[at : at + _PIECE] for at in range(0, len(data), _PIECE))
+    pieces = (bytes(data[at : at + _PIECE]) for at in range(0, len(data), _PIECE))
     try:
         if codecs.lookup(encoding).name == "utf-8":
             deque(codecs.iterdecode(pieces, encoding), maxlen=0)  # A check, which keeps no copy.

@@ -101,7 +101,7 @@ class _Parser:
     def locate(self, row: int) -> str:
         """Name the line on which a loaded row starts."""
         table, blank = self._read(range(self.header.width), {}, numbered=True)
-        breaks = sum(to_numpy(pc.count_substring(one, "\n"), 0) for one in table)
+        breaks = reduce(np.add, (to_numpy(pc.count_substring(one, "\n"), 0) for one in table))
         numbers = np.delete(np.arange(len(table) + len(blank)), np.array(blank, int) - 1)
         at = pc.indices_nonzero(_has_cell(table.select(self.wanted).columns))[row].as_py()
         return f"{self.path}, line {self.header.skip + 1 + numbers[at] + np.sum(breaks[:at])}"

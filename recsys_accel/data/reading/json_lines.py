@@ -66,11 +66,11 @@ def _records(
     while start < len(data):
         end = len(data) if is_array else data.find(b"\n", start) + 1 or len(data)
         try:
-            parsed = json.loads(line) if (line := data[start:end].rstrip()) else None
+            parsed = json.loads(line) if (line := data[start:end].rstrip()) else []
         except (ValueError, RecursionError) as error:
             place = f"{path}, line {line_at(data, start) + getattr(error, 'lineno', 1) - 1}"
             raise DataError(f"{place}: this is not JSON. Correct or delete that line.") from None
-        for record in parsed if is_array else [parsed] * bool(line):
+        for record in parsed if is_array or not line else [parsed]:
             if not isinstance(record, dict):
                 place = f"{path}, line {line_at(data, start)}"
                 raise DataError(f"{place}: expected an object, not {record!r:.60}.")

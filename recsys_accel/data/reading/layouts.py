@@ -44,7 +44,7 @@ def _from_lists(raw: RawLog) -> RawLog:
         items, rows = items.filter(is_item), rows.filter(is_item)
     users = raw.cells["user"]
     if not table.has_header and len(users) > 3:  # A line may start with its length, and no user.
-        lengths = np.bincount(np.from_dlpack(rows), minlength=len(users))
+        lengths = np.bincount(np.from_dlpack(rows).astype(int), minlength=len(users))
         if users.to_pylist() == [*map(str, lengths.tolist())]:
             raw.cells["user"] = pa.chunked_array([np.arange(len(users))])
     cells = {role: column.take(rows) for role, column in raw.cells.items() if role != "item"}
