@@ -6,7 +6,6 @@ import os
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import recsys_accel as ra
 from recsys_accel.models.names import MODELS
@@ -58,13 +57,10 @@ def test_the_figures_of_rendle_et_al_on_ml_1m(public_data):
 
 @pytest.fixture(scope="module")
 def gowalla(public_data):
-    parts = []
-    for name in ("train", "test"):
-        with gzip.open(public_data / f"gowalla/{name}.txt.gz", "rt") as file:
-            pairs = np.array(
-                [(row[0], item) for row in map(str.split, file) for item in row[1:]], int
-            )
-        parts.append(sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T))))
+    parts = [
+        ra.read(public_data / f"gowalla/{name}.txt.gz", layout="lists")
+        for name in ("train", "test")
+    ]
 
     def score(model):
         scores = ra.evaluate(model.fit(parts[0]), parts[1], ["recall@20", "ndcg@20"])

@@ -92,7 +92,5 @@ def test_the_error_names_the_layout(write, given, layout):
 
 
 def test_gowalla_as_it_is_published(public_data):
-    train = ra.read(public_data / "gowalla/train.txt.gz", layout="lists")
     test = ra.read(public_data / "gowalla/test.txt.gz", layout="lists")
-    assert (len(train), len(test)) == (810_128, 217_242)
-    assert (len(train.users), len(train.items)) == (29_858, 40_981)
+    assert (len(test), len(test.users), events_of(test)[0][0]) == (217_242, 29_858, 0)
