@@ -212,6 +212,11 @@ def find_title(names: Sequence[str], sample: Sample, key: int, *, has_header: bo
     )
 
 
+def names_item(name: str) -> bool:
+    """Whether a wide table's column has an item's name: not none, or that of a pivot's sums."""
+    return name.casefold() not in ("", "total", "grand total")
+
+
 def filled(cells: list[str]) -> list[str]:
     """Return the cells that are not missing."""
     return [cell for cell in cells if cell and cell.upper() not in MISSING]

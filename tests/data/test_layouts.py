@@ -56,6 +56,12 @@ def test_a_table_of_users_by_items(write, table):
         assert sorted(events_of(ra.read(write(content), layout="wide"))) == RATINGS
 
 
+def test_the_sums_of_a_pivot_table_are_no_events(write):
+    path = write("user,a,b,Grand Total\n1,2,,2\n2,1,4,5\nGrand Total,3,4,7\n")
+    with pytest.warns(ra.DataWarning, match="2 of 5"):
+        assert events_of(ra.read(path, layout="wide")) == [(1, "a", 2), (2, "a", 1), (2, "b", 4)]
+
+
 def test_a_dense_array():
     data = ra.Interactions.from_frame(np.array([[0, 2, 0], [1, 0, 3]]), layout="wide")
     assert events_of(data) == [(0, 1, 2), (1, 0, 1), (1, 2, 3)]

@@ -42,7 +42,8 @@ def test_a_workbook(tmp_path):
         [],
         [None, 2.0, 71053, 3, datetime(2024, 2, 3, 10, 30)],
     ]
-    assert events_of(ra.read(workbook(tmp_path / "log.XLSX", ratings=rows))) == [
+    path = workbook(tmp_path / "log.XLSX", notes=[["Exported in May"]], ratings=rows)
+    assert events_of(ra.read(path)) == [
         (1, "007", 4.5, pd.Timestamp("2024-02-01")),
         (2, "71053", 3, pd.Timestamp("2024-02-03 10:30")),
     ]

@@ -73,8 +73,7 @@ def _convert(raw: RawLog, options: Options, settled: dict[str, Any], role: str) 
         "order": hash_ids,
     }
     if pa.types.is_nested(kind := raw.cells[role].type):
-        advice = "Give one event a row" + (", or layout='lists'" if role == "item" else "")
-        raise DataError(f"The {role} column holds {kind}. {advice}.")
+        raise DataError(f"The {role} column holds {kind}. Give one event a row, or layout='lists'.")
     try:
         if role in _IDS:
             return read_ids(raw.cells.pop(role), role, from_text=raw.table.from_text)

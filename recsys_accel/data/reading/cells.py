@@ -138,7 +138,7 @@ def read_numbers(
     if is_text(column := plain_cells(column)):
         numbers = _parse_numbers(column, role, decimal, usual)
     elif pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
-        raise DataError(f"The {role} column holds {column.type}. Choose numbers with {role}=.")
+        raise DataError(f"The {role} column holds {column.type}. Choose another with {role}=.")
     elif column.type == pa.float32():  # Widened, its 0.7 would fall short of min_value=0.7.
         numbers = to_numpy(column, np.nan)
     else:
@@ -153,9 +153,6 @@ def read_numbers(
 def _parse_numbers(
     column: Any, role: str, decimal: str | None, usual: str | None
 ) -> NDArray[np.float64]:
-    if (decimal or usual) == ".":
-        with contextlib.suppress(pa.ArrowInvalid):
-            return to_numpy(column.cast(pa.float64()), np.nan)
     cells, codes = distinct(column)
     texts = [(tidy(cell) or "nan").lower().replace("\u2212", "-") for cell in cells]
     readings = {mark: [_parse_number(text, mark) for text in texts] for mark in decimal or ".,"}

@@ -82,7 +82,7 @@ def sheet_as_csv(data: Bytes, path: Path, sheet: str | int | None) -> bytes:
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise DataError(f"Cannot read {path}: {error}") from None
-    if len(sheets := [one for one in sheets if one.start] or sheets[:1]) != 1:
+    if len(sheets := [one for one in sheets if one.width > 1] or sheets[:1]) != 1:
         raise DataError(f"{path} has the sheets {listed(book.sheet_names)}. Choose with sheet=.")
     text, rows = io.StringIO(), sheets[0].to_python()
     csv.writer(text).writerows(map(as_text, row) for row in rows)

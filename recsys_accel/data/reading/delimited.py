@@ -24,6 +24,9 @@ from recsys_accel.errors import DataError
 
 _HEAD_BYTES = 1 << 20
 _BLOCK = 1 << 22
+_SPARE_BLANKS = (
+    rb"[ \t](?:(?<![^\r\n].)[ \t]*|(?![^ \t\r\n]))"  # First in a line, or before no cell.
+)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]{5,15})?")
 
 
@@ -71,8 +74,8 @@ class _Parser:
     def __init__(self, path: Path, data: Bytes, header: Header, options: Options) -> None:
         separator = header.separator
         if separator == " ":  # Any run of blanks.
-            trimmed = re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", data)
-            data, separator = re.sub(rb"[ \t]+", b"\x1f", trimmed), UNIT_SEPARATOR
+            data = re.sub(_SPARE_BLANKS, b"", data).translate(bytes.maketrans(b" \t", b"\x1f\x1f"))
+            separator = UNIT_SEPARATOR
         elif len(separator.encode()) > 1:
             data, separator = data[:].replace(separator.encode(), b"\x1f"), UNIT_SEPARATOR
         above = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % header.skip, data)
@@ -182,7 +185,7 @@ class _Parser:
         """Describe a row with too few or too many cells."""
         found = re.search(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode()), self.data)
         advice = "Correct or delete that line."
-        if len({len(one) for one in self.header.rows}) > 1:
+        if self.header.names is None and len({len(one) for one in self.header.rows}) > 1:
             advice += " For one user a line, with their items, give layout='lists'."
         return DataError(
             f"{self.path}, line {line_at(self.data, found.start() if found else self.start)}: "

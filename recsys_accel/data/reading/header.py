@@ -108,7 +108,7 @@ def _is_title(cells: list[str], later: list[list[str]], layout: str) -> bool:
         is_text = not any(map(NUMBER.fullmatch, cells[:2]))
         return is_text and all(row[0].isdecimal() for row in later)
     texts, width = [cell for cell in cells if cell], mode(map(len, later))
-    has_words = any(re.search(r"[^\W\d] ", cell) for cell in texts)
+    has_words = any(re.search(r"[^\W\d] |^sep=", cell) for cell in texts)
     are_words = has_words and not any(map(NUMBER.fullmatch, texts))
     if len(cells) == width:
         return width > 1 and are_words and texts == cells[:1]

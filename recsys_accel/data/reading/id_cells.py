@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys_accel.backends.threads import map_blocks
@@ -14,7 +15,7 @@ from recsys_accel.data.guesses import MISSING, NUMBER
 from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
 from recsys_accel.data.reading.cells import CellError, as_text, as_texts, distinct, tidy
 
-_MARKER = re.compile(r"(?i)\W+|[(<\[]\D+[)>\]]|unknown|undefined|anonymous|missing|not.set|nil")
+_MARKER = re.compile(r"(?i)\W+|[(<\[]\D+[)>\]]|unknown|undefined|anonymous|missing|nil|.*total")
 _MOST_MARKERS = 20
 _LEAST_CROWD = 20
 _HASH_ROWS = 1 << 20
@@ -91,9 +92,9 @@ def hash_ids(column: Any) -> NDArray[np.uint64]:
 
     hashes = np.empty(len(column), np.uint64)
     for start in range(0, len(column), _HASH_ROWS):
-        cells, codes = distinct(as_texts(column[start : start + _HASH_ROWS]))
-        texts = [(cell or "").strip() for cell in cells]
-        hashed = hash_array(np.array(texts, object), categorize=False)
-        hashed[[not text or text.upper() in MISSING for text in texts]] = 0
-        hashes[start : start + _HASH_ROWS] = hashed[codes]
+        texts = pc.utf8_trim_whitespace(as_texts(column[start : start + _HASH_ROWS])).fill_null("")
+        encoded = texts.combine_chunks().dictionary_encode()
+        is_missing = pc.is_in(pc.utf8_upper(encoded.dictionary), pa.array(["", *MISSING]))
+        hashed = np.where(is_missing, 0, hash_array(np.array(encoded.dictionary), categorize=False))
+        hashes[start : start + _HASH_ROWS] = hashed[encoded.indices]
     return hashes

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys_accel.data.columns import likeliest, position
-from recsys_accel.data.guesses import NUMBER, check_ids, filled, find_columns
+from recsys_accel.data.guesses import NUMBER, check_ids, filled, find_columns, names_item
 from recsys_accel.data.ids import as_integer
 from recsys_accel.data.reading.cells import CellError, is_text, plain_cells, read_numbers
 from recsys_accel.data.reading.options import Options
@@ -55,7 +55,7 @@ def _from_lists(raw: RawLog) -> RawLog:
 def _from_wide(table: Table, options: Options) -> RawLog:
     """Give each filled cell of a table of users by items its own row."""
     key = _key_column(table, options)
-    positions = [at for at, name in enumerate(table.names) if at != key and name]
+    positions = [at for at, name in enumerate(table.names) if at != key and names_item(name)]
     if not positions:
         raise DataError("A wide table has a column for each item, and this one has none.")
     loaded = table.load({str(at): at for at in positions} | ({} if key is None else {"user": key}))

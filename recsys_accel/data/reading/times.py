@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from recsys_accel.data.guesses import MISSING, NUMBER
 from recsys_accel.data.reading import cells
-from recsys_accel.errors import DataError, SettingError
+from recsys_accel.errors import SettingError
 
 Times = NDArray[np.datetime64]
 
@@ -55,8 +55,6 @@ def read_times(column: Any, time_format: str | None, settled: dict[str, str]) ->
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         moments = pc.cast(column, pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
         return cells.to_numpy(moments.cast(pa.int64()), _NOT_A_TIME).view(_MICROSECONDS)
-    if pa.types.is_temporal(column.type):
-        raise DataError(f"The time column holds {column.type}. Choose one of dates with time=.")
     return _from_numbers(cells.read_numbers(column, "time"), settled)
 
 
