@@ -191,8 +191,12 @@ def _is_index(sample: Sample, found: dict[str, int]) -> bool:
     return has_runs or has_more or len(set(thirds)) > 11  # A scale from 0 to 10 has 11.
 
 
-def find_title(names: Sequence[str], sample: Sample, key: int, *, has_header: bool) -> int:
-    """Return a catalogue's column of titles: by name, or the only text, or else the second."""
+def find_title(
+    names: Sequence[str], sample: Sample, key: int, choice: Column | None, *, has_header: bool
+) -> int:
+    """Return a catalogue's column of titles: as chosen, by name, or else the only or first text."""
+    if choice is not None:
+        return columns.position(names, "title", choice)
     others = [at for at in range(len(names)) if at != key]
     if not others:
         raise DataError("It has one column. A file of titles has ids and titles.")

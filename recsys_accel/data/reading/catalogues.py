@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys_accel.data.columns import Column, called, likeliest, position, roles_in
+from recsys_accel.data.columns import Column, called, likeliest, roles_in
 from recsys_accel.data.guesses import filled, find_title
 from recsys_accel.data.ids import ABSENT, IdIndex
 from recsys_accel.data.interactions import Interactions
@@ -27,10 +27,7 @@ def with_titles(log: Interactions, path: Path, encoding: str, title: Column | No
     table = open_table(path, options)
     key = likeliest(table.names, "id") or 0
     with naming(path):
-        if title is None:
-            at = find_title(table.names, table.sample, key, has_header=table.has_header)
-        else:
-            at = position(table.names, "title", title)
+        at = find_title(table.names, table.sample, key, title, has_header=table.has_header)
     ids, texts = _texts(table, item=key, title=at)
     positions = items.match(ids)
     if (positions == ABSENT).all():

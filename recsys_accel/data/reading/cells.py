@@ -153,6 +153,9 @@ def read_numbers(
 def _parse_numbers(
     column: Any, role: str, decimal: str | None, usual: str | None
 ) -> NDArray[np.float64]:
+    if (decimal or usual) == ".":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return to_numpy(column.cast(pa.float64()), np.nan)
     cells, codes = distinct(column)
     texts = [(tidy(cell) or "nan").lower().replace("\u2212", "-") for cell in cells]
     readings = {mark: [_parse_number(text, mark) for text in texts] for mark in decimal or ".,"}

@@ -112,8 +112,8 @@ class _Parser:
     def _type(self, role: str, at: int) -> Any:
         """Return the type that a column has if all its cells are as plain as its first."""
         first = "".join(cell for row in self.header.rows[:1] for cell in row[at : at + 1])
-        if role in ("user", "item"):
-            return pa.dictionary(pa.int32(), pa.string())
+        if role in ("user", "item"):  # A dictionary is slower, but smaller for long ids.
+            return pa.string() if first.isdecimal() else pa.dictionary(pa.int32(), pa.string())
         if role == "time" and self.options.time_format is None:
             return pa.int64() if first.isdecimal() else _ISO.fullmatch(first) and pa.timestamp("us")
         has_point = self.separator != ";" and self.options.decimal != ","
