@@ -66,12 +66,12 @@ def read(
     Rows without a user, an item or a value are left out, with one warning.
     """
     arguments = dict(locals())
-    from recsys_accel.data.reading import assembly, catalogues, frames, sources  # These load Arrow.
+    from recsys_accel.data.reading import assembly, catalogues, sources  # Arrow loads only now.
     from recsys_accel.data.reading.options import Options
 
     options = Options.of(arguments)
     if isinstance(path, str | os.PathLike):
         data = assembly.assemble(sources.read_log(Path(path).expanduser(), options), options)
     else:
-        data = frames.from_frame(path, options)
+        data = Interactions.from_frame(path, **options.given)
     return data if titles is None else catalogues.with_titles(data, Path(titles), encoding, title)
