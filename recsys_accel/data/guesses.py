@@ -32,7 +32,7 @@ _NO_VALUES = columns.ID_WORDS | columns.word_set(
     "price cost amount total revenue sales spend paid discount tax usd eur gbp age gender sex year "
     "month week weekday day hour date timestamp rank position index row unnamed level seq step zip "
     "lat latitude lon longitude category genre type store country region group session fold split "
-    "part"
+    "part kg grams lb lbs oz size height width"
 )
 """Words of numeric columns that say nothing of a preference."""
 _AMOUNTS = columns.AMOUNT_WORDS | columns.word_set(

@@ -46,6 +46,7 @@ def text(header, row):
         ("user,item,when", "{user},{item},{unix}", "user item time"),
         ("user,item,unit_price", "{user},{item},{stars}", "user item -"),
         ("user,item,category_id", "{user},{item},{stars}", "user item -"),
+        ("user,item,weight_kg", "{user},{item},{stars}", "user item -"),
         ("user,item,a,b", "{user},{item},{stars},1", "user item - -"),
         ("line,user,item", "{n},{user},{item}", "- user item"),
     ],
