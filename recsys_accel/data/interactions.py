@@ -100,10 +100,10 @@ class Interactions:
     ) -> "Interactions":
         """Take a pandas, Polars or Arrow frame, or a dict of columns, with ``read``'s options."""
         options = dict(locals())
-        from recsys_accel.data.reading.assembly import Conversion
         from recsys_accel.data.reading.frames import from_frame
+        from recsys_accel.data.reading.options import Options
 
-        return _as_noted(from_frame(frame, Conversion.of(options)), frame)
+        return _as_noted(from_frame(frame, Options.of(options)), frame)
 
     @staticmethod
     def from_sparse(matrix: Any) -> "Interactions":

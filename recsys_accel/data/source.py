@@ -1,6 +1,6 @@
 """How a file or a frame was understood."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ class Source:
     left_out: int
     """Rows without a user, an item or a value."""
     has_ratings: bool = False
-    """Whether the values are ratings, by their column's name or, without one, their spread."""
+    """Whether the values are ratings, by their column's name or else by their spread."""
     ignored_events: str | None = None
     """A column that looks like one of event types, and was not used."""
     date_order: str | None = None
@@ -27,3 +27,5 @@ class Source:
     """Whether not everyone may read the file."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those arguments of ``read`` that the caller gave and that a frame takes too, as JSON."""
+    unused: Sequence[Column] = field(default_factory=list)
+    """The columns without a role."""

@@ -41,7 +41,7 @@ def update(
     file without those. The files within one folder must not overlap each other. While another
     update of MODEL runs, this one waits.
     """
-    from recsys_accel.data.reading.sources import NoRowsError
+    from recsys_accel.data.reading.tables import NoRowsError
 
     check_output(output, file, reading.titles)
     with locked(model_file) as check_unchanged:
