@@ -98,7 +98,7 @@ def _by_name(
     for role in roles:
         for group, is_sure in columns.candidates(names, role):
             free = [at for at in group if at not in found.values()]
-            fitting = [at for at in free if is_sure or _fits(role, filled(sample(at)))]
+            fitting = [at for at in free if is_sure or _mostly_fits(role, filled(sample(at)))]
             if role == "time" and len(fitting) > 1:  # One moment, written in two ways.
                 exactness = {at: _exactness(filled(sample(at))) for at in fitting}
                 fitting = [at for at in fitting if exactness[at] == max(exactness.values())]
@@ -110,8 +110,8 @@ def _by_name(
                 break
     others = [at for at, name in enumerate(names) if at not in found.values() and _says_more(name)]
     if len(others) == 1 and (cells := filled(sample(others[0]))) and not _counts_rows(cells):
-        role = "time" if _fits("time", cells) else "value"
-        if role in roles and _fits(role, cells) and _could_be(role, names[others[0]]):
+        role = "time" if _mostly_fits("time", cells) else "value"
+        if role in roles and _mostly_fits(role, cells) and _could_be(role, names[others[0]]):
             found.setdefault(role, others[0])
 
 
@@ -236,6 +236,11 @@ def _fits(role: str, cells: list[str]) -> bool:
         return _all(_DATE, cells) or _all(_UNIX_TIME, cells) or _all(_DIGITS_OF_DATE, cells)
     numbers = [cell for cell in cells if cell.lower() not in ("true", "false", "yes", "no")]
     return role != "value" or _all(NUMBER, numbers)
+
+
+def _mostly_fits(role: str, cells: list[str]) -> bool:
+    """Whether all but a few cells could. Those are slips to be named, and hide no column."""
+    return 10 * sum(not _fits(role, [cell]) for cell in cells) <= len(cells)
 
 
 def _exactness(cells: list[str]) -> int:

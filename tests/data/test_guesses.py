@@ -176,3 +176,16 @@ def test_an_order_has_one_hash_in_every_format(write):
         frame = pa.table({"user": [1], "item": ["a"], "bill": cells})
         assert ra.Interactions.from_frame(frame, order="bill").orders == orders[:1]
     assert ra.read(write("order_id,user,item\n17,1,a\n"), order=False).orders is None
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "slip"),
+    [
+        ("user,item,review_score,shop", "{user},{item},{stars},x", "7,11,#VALUE!,x"),
+        ("user,item,grade", "{user},{item},{stars}", "7,11,about 4"),
+        ("user,item,shop,viewed_at", "{user},{item},x,{day}", "7,11,x,yesterday"),
+    ],
+)
+def test_one_bad_cell_is_named_and_hides_no_column(write, header, row, slip):
+    with pytest.raises(ra.DataError, match="line 32"):
+        ra.read(write(text(header, row) + slip))
