@@ -287,11 +287,20 @@ def holds_ratings(column: Column, values: NDArray[Any]) -> bool:
     some = some[~np.isnan(some)]
     if not len(some):
         return False
-    if len(some) > 20:  # A slip, such as 55 for 5, is not the end of the scale.
-        some = some[some <= max(2 * some[len(some) * 95 // 100], some[0])]
+    if len(some) > 20:
+        some = _without_slips(some)
     low, middle, high = some[0], np.median(some), some[-1]
     has_fractions = (some % 1).any()
     if low < 0:
         return bool(low >= -10 and 1 < high <= 10 and has_fractions)
     has_halves = has_fractions and not (some % 0.5).any()
     return bool(middle > 2 and (high in (4, 5, 10) or (has_halves and high < 10)))
+
+
+def _without_slips(ordered: NDArray[Any]) -> NDArray[Any]:
+    """Drop what lies far past the rest, as 55 for 5 does, or past an end where many values stop."""
+    some = ordered[ordered <= max(2 * ordered[len(ordered) * 95 // 100], ordered[0])]
+    for top in (5, 10):
+        if 10 * ((some < 0) | (some > top)).sum() < (some == top).sum():
+            return np.asarray(some[(some >= 0) & (some <= top)])
+    return np.asarray(some)

@@ -189,3 +189,10 @@ def test_an_order_has_one_hash_in_every_format(write):
 def test_one_bad_cell_is_named_and_hides_no_column(write, header, row, slip):
     with pytest.raises(ra.DataError, match="line 32"):
         ra.read(write(text(header, row) + slip))
+
+
+@pytest.mark.parametrize("slip", [6, 8, -1, 55])
+def test_a_slip_makes_no_amounts_of_ratings_without_a_header(write, slip):
+    data = ra.read(write(3 * text("", "{user},{item},{stars}") + f"7,11,{slip}"))
+    with pytest.warns(ra.DataWarning, match=f"such as {slip}"):
+        assert liking_threshold(data) == 4
