@@ -11,6 +11,7 @@ from recsys_accel.data.reductions import AtLeast, Binarize
 from recsys_accel.errors import warn_of_data
 
 _LIKES_BY_TOP = {1: 0.7, 5: 4.0, 10: 7.0, 20: 14.0, 100: 70.0}
+_CODES = (99, 999, 9999)
 _FEWEST_TO_JUDGE = 8
 _SLIPS = 0.02  # The share of ratings that may lie off their scale,
 _GROSS_SLIPS = 0.05  # or far off it, as a key that was pressed twice does.
@@ -86,12 +87,22 @@ def _bounds(values: NDArray[Any], least: float, most: float, team: Team) -> tupl
     count = team.total(len(values))
     if count < _FEWEST_TO_JUDGE:
         return least, most
-    few = int(_SLIPS * count)
-    bottom = 0 if least < 0 and _count(values < 0, team) <= few and most > 1 else least
+    few, bottom = int(_SLIPS * count), least
+
+    def is_code(off: int, end: float) -> bool:
+        """Whether all that is off the scale is one number, as -1 or 99 is for "not rated"."""
+        return 2 * off < count and off == _count(values == end, team)
+
+    if least < 0 and most > 1:
+        below = _count(values < 0, team)
+        if below <= few or (most >= 4 and least != -most and is_code(below, least)):
+            bottom = 0
     for top in (5, 10, 20, 100):
         if most <= top or (above := _count(values > top, team)) <= few:
             return bottom, top
         if above <= max(1, _GROSS_SLIPS * count) and above == _count(values > 2 * top, team):
+            return bottom, top
+        if most in _CODES and is_code(above, most):
             return bottom, top
     return bottom, most
 

@@ -170,3 +170,10 @@ def test_what_is_saved_is_no_more_readable_than_the_log(write, tmp_path):
         mode(lambda path: model.fit(ra.read(private).binarize(), checkpoint=path), "half") == 0o600
     )
     assert mode(model.save, "private") == mode(model.user_vectors().save, "users") == 0o600
+
+
+@pytest.mark.parametrize("code", [-1, -99, 99, 999])
+def test_a_frequent_code_for_no_rating_moves_no_threshold(code):
+    data = ratings_of(*((at, at % 7, 1 + at % 5 if at % 6 else code) for at in range(60)))
+    with pytest.warns(ra.DataWarning, match=f"10, such as {code}"):
+        assert ra.liking_threshold(data) == 4
