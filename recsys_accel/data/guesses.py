@@ -18,6 +18,13 @@ type Sample = Callable[[int], list[str]]
 MISSING = {"NA", "N/A", "#N/A", "<NA>", "NULL", "NAN", "NAT", "NONE", "\\N"}
 """How exports spell a missing cell, in upper case."""
 
+NO_IDS = {"(not set)", "NULL", "\\N", "#N/A", "<NA>", "Grand Total"}
+"""What exports write in place of an id, and nobody is called."""
+NO_NUMERIC_ID = re.compile(
+    r"(?i)\W+|[(<\[]\D+[)>\]]|unknown|undefined|anonymous|missing|nil|(\d+ |grand |sub)?total"
+)
+"""What stands for nobody only among ids that are numbers."""
+
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 
 _YEAR, _DAY = r"(19|20)\d\d", r"[0-3]?\d"

@@ -196,3 +196,14 @@ def test_a_slip_makes_no_amounts_of_ratings_without_a_header(write, slip):
     data = ra.read(write(3 * text("", "{user},{item},{stars}") + f"7,11,{slip}"))
     with pytest.warns(ra.DataWarning, match=f"such as {slip}"):
         assert liking_threshold(data) == 4
+
+
+@pytest.mark.parametrize("nobody", ["(not set)", "NULL", "\\N", "Grand Total"])
+def test_nobody_is_no_customer_among_text_either(write, nobody):
+    content = text("user,item", "U{user},{item}") + text("", nobody + ",{item}")
+    with pytest.warns(ra.DataWarning, match="30 of 60"):
+        assert len(ra.read(write(content)).users) == 6
+
+
+def test_a_product_may_end_in_total(write):
+    assert events_of(ra.read(write("user,item\n1,Paste Total\n"))) == [(1, "Paste Total")]

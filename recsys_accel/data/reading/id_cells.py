@@ -1,6 +1,5 @@
 """From Arrow columns to the ids of users, items and orders."""
 
-import re
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -11,11 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys_accel.backends.threads import map_blocks
-from recsys_accel.data.guesses import MISSING, NUMBER
+from recsys_accel.data.guesses import MISSING, NO_IDS, NO_NUMERIC_ID, NUMBER
 from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
 from recsys_accel.data.reading.cells import CellError, as_text, as_texts, distinct, tidy
 
-_MARKER = re.compile(r"(?i)\W+|[(<\[]\D+[)>\]]|unknown|undefined|anonymous|missing|nil|.*total")
 _MOST_MARKERS = 20
 _LEAST_CROWD = 20
 _HASH_ROWS = 1 << 20
@@ -46,7 +44,7 @@ def drop_markers(cells: list[Any], role: str, count: Callable[[], NDArray[Any]])
     """Blank the ids that stand for nobody, given a way to count their rows. Say if there were any.
 
     Among numbers, those are ``NULL`` and its like, and a user such as ``guest`` who has far more
-    rows than any other. Among text, only what Google Analytics writes is.
+    rows than any other. Among text, only what no person or product is called is.
     """
     texts = (at for at, one in enumerate(cells) if type(one) is str and not NUMBER.fullmatch(one))
     markers = list(islice(texts, _MOST_MARKERS + 1))
@@ -56,9 +54,9 @@ def drop_markers(cells: list[Any], role: str, count: Callable[[], NDArray[Any]])
         crowd = max(2 * np.delete(counts, markers).max(initial=0) or np.inf, _LEAST_CROWD)
         markers = [at for at in markers if counts[at]]
         others = [cells[at] for at in markers if role != "user" or counts[at] < crowd]
-        are_markers = all(one.upper() in MISSING or _MARKER.fullmatch(one) for one in others)
+        are_markers = all(one.upper() in MISSING or NO_NUMERIC_ID.fullmatch(one) for one in others)
     if not are_markers:
-        markers = [cells.index("(not set)")] if "(not set)" in cells else []
+        markers = [cells.index(one) for one in NO_IDS.intersection(cells)]
     for at in markers:
         cells[at] = None
     return bool(markers)
