@@ -25,6 +25,9 @@ NO_NUMERIC_ID = re.compile(
 )
 """What stands for nobody only among ids that are numbers."""
 
+SUMS = {"", "All", "Total", "total", "TOTAL", "Grand Total", "Grand total"}
+"""What a pivot table's column or last row of sums is called."""
+
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 
 _YEAR, _DAY = r"(19|20)\d\d", r"[0-3]?\d"
@@ -221,11 +224,6 @@ def find_title(
         f"Found no column of titles among {listed(names)}. {_first_rows(names, sample)} "
         "Choose one with title=."
     )
-
-
-def names_item(name: str) -> bool:
-    """Whether a wide table's column has an item's name: not none, or that of a pivot's sums."""
-    return name.casefold() not in ("", "total", "grand total")
 
 
 def filled(cells: list[str]) -> list[str]:

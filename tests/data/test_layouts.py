@@ -58,8 +58,9 @@ def test_a_table_of_users_by_items(write, table):
 
 def test_the_sums_of_a_pivot_table_are_no_events(write):
     path = write("user,a,b,Grand Total\n1,2,,2\n2,1,4,5\nGrand Total,3,4,7\n")
-    with pytest.warns(ra.DataWarning, match="2 of 5"):
-        assert events_of(ra.read(path, layout="wide")) == [(1, "a", 2), (2, "a", 1), (2, "b", 4)]
+    assert events_of(ra.read(path, layout="wide")) == [(1, "a", 2), (2, "a", 1), (2, "b", 4)]
+    table = pd.crosstab(pd.Series(["ann", "bo"]), pd.Series([7, 8]), margins=True)
+    assert events_of(ra.read(table, layout="wide")) == [("ann", 7, 1), ("bo", 8, 1)]
 
 
 def test_a_dense_array():

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys_accel.data.columns import likeliest, position
-from recsys_accel.data.guesses import NUMBER, check_ids, filled, find_columns, names_item
+from recsys_accel.data.guesses import NUMBER, SUMS, check_ids, filled, find_columns
 from recsys_accel.data.ids import as_integer
 from recsys_accel.data.reading.cells import CellError, is_text, plain_cells, read_numbers
 from recsys_accel.data.reading.options import Options
-from recsys_accel.data.reading.tables import RawLog, Table, require_room
+from recsys_accel.data.reading.tables import RawLog, Table, require_room, sample_of
 from recsys_accel.errors import DataError
 
 
@@ -55,7 +55,7 @@ def _from_lists(raw: RawLog) -> RawLog:
 def _from_wide(table: Table, options: Options) -> RawLog:
     """Give each filled cell of a table of users by items its own row."""
     key = _key_column(table, options)
-    positions = [at for at, name in enumerate(table.names) if at != key and names_item(name)]
+    positions = [at for at, name in enumerate(table.names) if at != key and name not in SUMS]
     if not positions:
         raise DataError("A wide table has a column for each item, and this one has none.")
     loaded = table.load({str(at): at for at in positions} | ({} if key is None else {"user": key}))
@@ -68,6 +68,8 @@ def _from_wide(table: Table, options: Options) -> RawLog:
         except CellError as error:
             place = f"{table.locate(error.row)}, column {table.names[at]}"
             raise DataError(f"{place}: {error}") from None
+    if key is not None and {*sample_of(loaded["user"][-1:])} & SUMS:
+        numbers = numbers[:-1]
     rows, columns = (is_filled := _filled(numbers, options.missing)).nonzero()
     labels: list[Any] = [table.names[at] for at in positions]
     if None not in map(as_integer, labels):
