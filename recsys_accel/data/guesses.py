@@ -95,10 +95,15 @@ def is_numbered(names: Sequence[str]) -> bool:
     return len(names) > 2 and not _says_more(names[0]) and list(names[1:]) in spellings
 
 
-def are_positions(first: list[str], second: list[str]) -> bool:
-    """Whether a first line of 0, 1, 2 is pandas's header: the next is more than small integers."""
-    is_alike = all(re.fullmatch(r"\d{0,8}", cell) for cell in second)
-    return first == [*map(str, range(len(second)))] and not is_alike
+def are_positions(first: list[str], rest: list[list[str]]) -> bool:
+    """Whether a first line of 0, 1, 2 is pandas's header.
+
+    It is if the next is more than small integers, or if users have several rows but 0 has no other.
+    """
+    users = [row[0] for row in rest]
+    is_alike = all(re.fullmatch(r"\d{0,8}", cell) for cell in rest[0])
+    is_stray = "0" not in users and len(users) > 2 * max(len(set(users)), _FEW)
+    return first == [*map(str, range(len(rest[0])))] and (is_stray or not is_alike)
 
 
 def _by_name(

@@ -97,6 +97,7 @@ def test_a_test_part_with_one_row_a_user_has_no_row_numbers(write):
         ('"","V1","V2","V3"', '"{n}",{user},{item},{stars}'),
         (",user,item,rating", "{n},{user},{item},{stars}"),
         ("0,1,2", "{user},{item},{stars}.0"),
+        ("0,1,2", "{user},{item},{stars}"),
     ],
 )
 def test_the_numbers_that_pandas_and_r_add_are_no_data(write, header, row):
@@ -207,3 +208,7 @@ def test_nobody_is_no_customer_among_text_either(write, nobody):
 
 def test_a_product_may_end_in_total(write):
     assert events_of(ra.read(write("user,item\n1,Paste Total\n"))) == [(1, "Paste Total")]
+
+
+def test_a_user_0_with_further_rows_is_no_header(write):
+    assert len(ra.read(write(text("0,1,2\n0,5,4", "{user},{item},{stars}")))) == 32

@@ -50,7 +50,7 @@ def find_header(head: list[str], options: Options) -> Header:
         del numbers[0], rows[0]
     if _is_header(rows, options) if options.header is None else options.header:
         return Header(separator, numbers[0] + 1, rows[0], rows[1:])
-    if options.header is None and len(rows) > 1 and are_positions(*rows[:2]):
+    if options.header is None and len(rows) > 1 and are_positions(rows[0], rows[1:]):
         del numbers[0], rows[0]
     return Header(separator, numbers[0], None, rows)
 
