@@ -31,6 +31,11 @@ def as_integer(text: str, end: int = 2**63) -> int | None:
     return number if str(number) == text and -(2**63) <= number < end else None
 
 
+def is_single(cells: Any) -> bool:
+    """Whether something is one cell, as a string is, rather than a column of them."""
+    return isinstance(cells, str | bytes) or not hasattr(cells, "__len__")
+
+
 def as_list(ids: Ids) -> list[Any]:
     """Return ``ids`` as a list of plain Python values. A string is one id."""
     if type(ids) in (int, str):

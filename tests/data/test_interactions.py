@@ -211,3 +211,8 @@ def test_a_matrix_of_billions_of_empty_rows_is_refused(monkeypatch):
     for one in (matrix, matrix.T):
         with pytest.raises(ra.TooLargeError, match="give a frame"):
             ra.Popular().fit(one)
+
+
+@pytest.mark.parametrize(("user", "item"), [("bo", "ab"), (1, 7)])
+def test_a_dict_of_single_cells_is_one_event(user, item):
+    assert events_of(ra.read({"user": user, "item": item, "rating": 5})) == [(user, item, 5)]

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from recsys_accel.data.ids import IdIndex
+from recsys_accel.data.ids import IdIndex, is_single
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.reading.assembly import assemble
 from recsys_accel.data.reading.cells import CellError, to_arrow
@@ -22,7 +22,7 @@ from recsys_accel.errors import DataError
 def from_frame(frame: Any, options: Options) -> Interactions:
     """Convert only the columns that have a role."""
     columns = _columns(frame, options.layout)
-    names, cells = list(map(str, columns)), list(columns.values())
+    names, cells = [*map(str, columns)], [[c] if is_single(c) else c for c in columns.values()]
 
     def load(roles: Mapping[str, int]) -> Cells:
         arrays = {role: to_arrow(cells[at]) for role, at in roles.items()}
@@ -46,7 +46,7 @@ def from_frame(frame: Any, options: Options) -> Interactions:
 
 def as_times(times: Any) -> Times:
     """Read one time or several, in any form that a frame's time column may have."""
-    if isinstance(times, str) or not hasattr(times, "__len__"):
+    if is_single(times):
         times = np.array([times]) if isinstance(times, np.generic) else [times]
     if isinstance(times, np.ndarray) and times.dtype.kind == "M":
         return times.astype("datetime64[us]").ravel()
