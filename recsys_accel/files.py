@@ -8,7 +8,6 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 
 from recsys_accel.errors import SettingError
@@ -30,11 +29,14 @@ def check_writable(path: PathLike) -> Path:
 
 def is_private(path: PathLike) -> bool:
     """Whether others may not read a file, a folder, or something in that folder."""
-    path = Path(path).expanduser()
-    for one in chain([path], path.rglob("*")):
+    waiting, visited = [Path(path).expanduser()], set()
+    while waiting:
         with suppress(OSError):  # Whoever reads the path says what is wrong with it.
-            if not one.stat().st_mode & stat.S_IROTH:
+            if not (one := waiting.pop()).stat().st_mode & stat.S_IROTH:
                 return True
+            if one.is_dir() and one.resolve() not in visited:  # The reader follows links too.
+                visited.add(one.resolve())
+                waiting += one.iterdir()
     return False
 
 

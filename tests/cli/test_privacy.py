@@ -60,3 +60,14 @@ def test_a_group_that_cannot_be_kept_passes_its_rights_to_no_other(write, monkey
     monkeypatch.setattr(os, "chown", refuse)
     write_text(path, "new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_outputs_follow_a_log_in_a_linked_folder(run, log, tmp_path, mode):
+    log.chmod(mode)
+    (tmp_path / "all").mkdir()
+    (tmp_path / "all/linked").symlink_to(log.parent)
+    (tmp_path / "all/itself").symlink_to(tmp_path / "all")
+    run("train", "all", "--model", "popular", "--output", "a.model")
+    ra.Popular().fit(ra.read("all")).save("b.model")
+    assert modes(tmp_path) == {"a.model": mode, "b.model": mode}
