@@ -91,7 +91,7 @@ _USUAL = {
     "value": [
         Names(RATINGS | AMOUNT_WORDS),
         Names({"weight"}),
-        Names(RATING_WORDS, as_ending=True),
+        Names(RATING_WORDS | _joined({"rating", "score"}, {"value", "given"}), as_ending=True),
         Names(AMOUNT_WORDS - {"value", "count"} | _COUNTS | {"quantityordered"}, as_ending=True),
         Names(_VERDICTS, as_ending=True),
     ],

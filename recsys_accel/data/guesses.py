@@ -42,9 +42,10 @@ _NO_VALUES = columns.ID_WORDS | columns.word_set(
     "price cost amount total revenue sales spend paid discount tax usd eur gbp age gender sex year "
     "month week weekday day hour date timestamp rank position index row unnamed level seq step zip "
     "lat latitude lon longitude category genre type store country region group session fold split "
-    "part kg grams lb lbs oz size height width"
+    "part kg grams lb lbs oz size height width amt gmv fee profit margin msrp prix preis precio "
+    "dislike disliked skip skipped returned refunded cancelled canceled deleted reordered"
 )
-"""Words of numeric columns that say nothing of a preference."""
+"""Words of numeric columns that say nothing of a preference, or its opposite."""
 _AMOUNTS = columns.AMOUNT_WORDS | columns.word_set(
     "weight confidence cnt num n times frequency units purchases visits hours minutes seconds "
     "time duration playtime"

@@ -45,6 +45,8 @@ def text(header, row):
         ("user,item,grade", "{user},{item},{stars}", "user item value"),
         ("user,item,when", "{user},{item},{unix}", "user item time"),
         ("user,item,unit_price", "{user},{item},{stars}", "user item -"),
+        ("user,item,is_returned", "{user},{item},0", "user item -"),
+        ("user,item,price,ratingValue", "{user},{item},2,{stars}", "user item - value"),
         ("user,item,category_id", "{user},{item},{stars}", "user item -"),
         ("user,item,weight_kg", "{user},{item},{stars}", "user item -"),
         ("user,item,a,b", "{user},{item},{stars},1", "user item - -"),
