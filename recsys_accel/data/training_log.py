@@ -117,10 +117,11 @@ class TrainingLog:
         meaning = self.meaning
         if log.values is None:
             return False
-        if not meaning.judges_values:
-            return not log.has_ratings or not self.events.has_only_marks
         column = None if log.source is None else log.source.columns.get("value")
         is_same = column is not None and column == meaning.columns.get("value")
+        if not meaning.judges_values:  # In a frame of to_pandas, "value" may hold either kind.
+            is_amount = not log.has_ratings or (is_same and column != "value")
+            return is_amount or not self.events.has_only_marks
         if log.has_ratings or is_same or type(column) is int or meaning.feedback == "ratings":
             return True
         return not log.has_only_marks

@@ -177,3 +177,9 @@ def test_a_frequent_code_for_no_rating_moves_no_threshold(code):
     data = ratings_of(*((at, at % 7, 1 + at % 5 if at % 6 else code) for at in range(60)))
     with pytest.warns(ra.DataWarning, match=f"10, such as {code}"):
         assert ra.liking_threshold(data) == 4
+
+
+def test_counts_without_a_header_stay_counts_where_a_few_look_like_stars(write):
+    model = ra.Popular().fit(ra.read(write("1,7,1\n2,8,1\n")))
+    model = model.update(ra.read(write("1,9,4\n2,9,3\n")))
+    assert preferences(model) == {(1, 7): 1, (2, 8): 1, (1, 9): 4, (2, 9): 3}
