@@ -22,10 +22,10 @@ class Rules:
 
     def __post_init__(self) -> None:
         check_choice("exclude_seen", self.exclude_seen, [True, False])
-        if isinstance(self.candidates, Real):
+        if isinstance(self.candidates, Real | str):
             raise SettingError(
                 "candidates takes a list of item ids, or a table of users and their items, and "
-                f"not a number such as {self.candidates!r}. Without it, all items are ranked."
+                f"not {self.candidates!r} alone. Without it, all items are ranked."
             )
         if self.min_value is not None:
             check_number("min_value", self.min_value)

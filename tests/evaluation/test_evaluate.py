@@ -132,7 +132,7 @@ def test_against_scikit_learn(backend):
 def test_candidates_are_neither_a_count_nor_a_mask():
     train, test = ra.split.by_user(ra.datasets.generate(30, 120, 600))
     model = ra.Popular().fit(train)
-    for count in (100, np.int64(100), 0.1):
+    for count in (100, np.int64(100), 0.1, "all"):
         with pytest.raises(ra.SettingError, match="candidates takes a list of item ids"):
             ra.evaluate(model, test, candidates=count)
     mask = model.item_ids_ % 2 == 0
