@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Argument, Option
 
 from recsys_accel.cli.output import say
 from recsys_accel.data.columns import Column, listed
+from recsys_accel.data.examples import examples
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.ratings import liking_threshold
 from recsys_accel.data.reading import read
 from recsys_accel.errors import SettingError
-
-_EXAMPLE_ROWS = 500
 
 LogFile = Annotated[
     Path,
@@ -108,7 +106,7 @@ class Reading:
         """Say how a log was understood. Return any least like: the option's, or the ``usual``."""
         used = data.source.columns if data.source else {}
         say("Columns: " + ", ".join(f"{role}={column}" for role, column in used.items()))
-        for role, cells in _examples(data).items():
+        for role, cells in examples(data).items():
             if cells:
                 say(f"  {role}: {', '.join(cells)}")
         if data.source and data.source.unused:
@@ -161,23 +159,6 @@ class Reading:
     def least_like(self) -> Any:
         """Return a number, ``None``, or ``"auto"`` if the data is to decide."""
         return "auto" if self.min_value is None else _number(self.min_value)
-
-
-def _examples(data: Interactions) -> dict[str, list[str]]:
-    """Spell the first distinct cells of each role, as they were understood."""
-    users, items = data.user_codes[:_EXAMPLE_ROWS], data.item_codes[:_EXAMPLE_ROWS]
-    cells = {
-        "user": [listed([one]) for one in data.user_ids[users].tolist()],
-        "item": [listed([one]) for one in data.item_ids[items].tolist()],
-    }
-    for role, numbers in (("value", data.values), ("weight", data.weights)):
-        if numbers is not None:
-            cells[role] = [f"{one:g}" for one in numbers[:_EXAMPLE_ROWS]]
-    if data.times is not None:
-        cells["time"] = np.datetime_as_string(data.times[:_EXAMPLE_ROWS], "s").tolist()
-    if data.titles is not None:
-        cells["title"] = [listed([one]) for one in data.titles[items] if one]
-    return {role: list(dict.fromkeys(some))[:3] for role, some in cells.items()}
 
 
 def note_unused_events(column: object) -> None:

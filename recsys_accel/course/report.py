@@ -10,6 +10,8 @@ import numpy as np
 
 from recsys_accel.checks import check_choice
 from recsys_accel.course.props import names
+from recsys_accel.data.columns import listed
+from recsys_accel.data.examples import examples
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.ratings import at_threshold, liking_threshold
 from recsys_accel.errors import SettingError
@@ -32,8 +34,8 @@ def models_of(
 ) -> tuple[dict[str, Recommender], str]:
     """Return the models by name, and the name of the baseline among them."""
     check_choice("feedback", feedback, BASELINES)
-    listed = [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen
-    models = build_models([*listed, BASELINES[feedback]], settings, machine, feedback, adapt=True)
+    asked = [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen
+    models = build_models([*asked, BASELINES[feedback]], settings, machine, feedback, adapt=True)
     if feedback == "ratings" and (
         rankers := [name for name, one in models.items() if one.feedback != feedback]
     ):
@@ -58,13 +60,16 @@ def divide(
     return train, next(iter(history), None), test
 
 
-def profile(data: Interactions, likes: float | None) -> dict[str, Any]:
+def profile(data: Interactions, likes: float | None, *, user_ids: bool = False) -> dict[str, Any]:
     """Describe a log, and what was left out of it."""
     sums, source = data.matrix(), data.source
+    shown = {role: one for role, one in examples(data).items() if user_ids or role != "user"}
     found: dict[str, Any] = {
         "columns": ", ".join(f"{role}={column}" for role, column in source.columns.items())
         if source
         else None,
+        "example_values": "; ".join(f"{role}: {', '.join(one)}" for role, one in shown.items()),
+        "columns_not_used": listed(source.unused) if source and source.unused else None,
         "unused_column_of_event_types": source.ignored_events if source else None,
         "events": len(data),
         "rows_left_out": source.left_out if source else 0,

@@ -55,7 +55,9 @@ def test_a_report_on_rankings_keeps_text_as_text(run, log, tmp_path):
 def test_a_report_names_users_only_if_asked_and_is_as_private_as_the_log(run, log, tmp_path, asked):
     log.assign(user="client" + log.user.astype(str)).to_csv("log.csv", index=False)
     (tmp_path / "log.csv").chmod(0o600)
-    run("report", "log.csv", "--model", "user-knn", *["--user-ids"] * asked)
+    said = run("report", "log.csv", "--model", "user-knn", *["--user-ids"] * asked).err
+    assert f"item: {log.item[0]}, " in said
+    assert ("user: 'client" in said) == asked
     for path in (tmp_path / "report.html", tmp_path / "report.figures.json"):
         text = path.read_text("utf-8")
         assert (len(set(re.findall(r"client\d+", text))) > 3) == asked

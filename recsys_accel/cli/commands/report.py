@@ -81,7 +81,9 @@ def report(
     parameters |= asdict(counts) | asdict(holding_out) | asdict(machine)
     notebook, figures = notebooks.execute(notebooks.REPORT, parameters, kept, timeout)
     data, best = figures["data"], figures["results"][0]["model"]
-    say(f"Columns: {data['columns']}")
+    say(f"Columns: {data['columns']}\n  {data['example_values']}")
+    if "columns_not_used" in data:
+        say(f"  not used: {data['columns_not_used']}")
     say(
         f"Rows: {data['events']:,} ({data['users']:,} users, {data['items']:,} items), "
         f"{data['rows_left_out']:,} left out"
