@@ -69,6 +69,15 @@ def test_repeat_purchases_on_online_retail(public_data):
     assert "298 test users" in str(board)
 
 
+def test_a_basket_does_not_give_its_last_item_away_on_online_retail(public_data):
+    with pytest.warns(ra.DataWarning, match="Left out"):
+        orders = ra.read(public_data / "online-retail/orders.csv.gz")
+    leaking, last_items = ra.split.leave_last(orders, ties="row")
+    for train, right in ((leaking, 0.196), (ra.split.leave_last(orders)[0], 0.061)):
+        scores = ra.evaluate(ra.EASE().fit(train), last_items, "hit_rate@10")
+        assert scores["hit_rate@10"] == pytest.approx(right, abs=0.003)
+
+
 @pytest.fixture(scope="module")
 def gowalla(public_data):
     parts = [
