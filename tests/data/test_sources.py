@@ -7,9 +7,7 @@ import threading
 import zipfile
 from datetime import date, datetime
 
-import duckdb
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -17,6 +15,8 @@ from pyarrow import parquet
 
 import recsys_accel as ra
 from tests.conftest import events_of
+
+duckdb, openpyxl = map(pytest.importorskip, ("duckdb", "openpyxl"))
 
 TEXT = "user,item,rating\n1,007,4.5\n2,b,3\n"
 EVENTS = [(1, "007", 4.5), (2, "b", 3)]
