@@ -72,3 +72,17 @@ def test_what_cannot_be_scored(model):
     log = log_of((1, 1, 1), (2, 2, 2))
     with pytest.raises(ra.SettingError, match=r"only ranks.*feedback='ratings'"):
         ra.evaluate(ra.ItemKNN().fit(log), log, "rmse")
+
+
+def test_a_test_part_that_was_not_held_out_is_refused():
+    data = ra.datasets.generate(60, 40, 900)
+    train, test = ra.split.random(data)
+    model = ra.Baseline().fit(data)
+    with pytest.raises(ra.DataError, match="in the training log too"):
+        ra.evaluate(model, test)
+    with pytest.raises(ra.DataError, match="in the training log too"):
+        ra.FunkSVD(2, 2).fit(data, test)
+    with pytest.raises(ra.DataError, match="in the history too"):
+        ra.evaluate(ra.Baseline().fit(train), test, history=data)
+    errors = model.predict(data.user_ids[data.user_codes], data.item_ids[data.item_codes])
+    assert ra.evaluate(model, data)["mae"] == pytest.approx(abs(errors - data.values).mean(), 1e-5)
