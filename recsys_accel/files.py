@@ -13,6 +13,8 @@ from pathlib import Path
 from recsys_accel.errors import SettingError
 
 type PathLike = str | os.PathLike[str]
+type Guards = frozenset[Path]
+"""The files and folders whose modes keep other users from some data."""
 
 
 def check_writable(path: PathLike) -> Path:
@@ -27,32 +29,41 @@ def check_writable(path: PathLike) -> Path:
     return target
 
 
-def is_private(path: PathLike) -> bool:
-    """Whether others may not read a file, a folder, or something in that folder."""
-    waiting, visited = [Path(path).expanduser()], set()
+def guards_of(path: PathLike) -> Guards:
+    """Find what keeps others from a file, a folder, or something in that folder."""
+    waiting, visited, guards = [Path(path).expanduser()], set(), set()
     while waiting:
         with suppress(OSError):  # Whoever reads the path says what is wrong with it.
             if not (one := waiting.pop()).stat().st_mode & stat.S_IROTH:
-                return True
-            if one.is_dir() and one.resolve() not in visited:  # The reader follows links too.
-                visited.add(one.resolve())
-                waiting += one.iterdir()
-    return False
+                guards.add(one.resolve())
+            if (real := one.resolve()) not in visited:  # The reader follows links too.
+                visited.add(real)
+                waiting += one.iterdir() if one.is_dir() else []
+    for folder in {above for one in visited for above in one.parents}:
+        with suppress(OSError):
+            if not folder.stat().st_mode & stat.S_IXOTH:
+                guards.add(folder)
+    return frozenset(guards)
+
+
+def is_exposed(path: PathLike, guards: Guards) -> bool:
+    """Whether a file at this path would lie outside any of the guards."""
+    return not guards <= set(Path(path).expanduser().resolve().parents)
 
 
 @contextmanager
-def replacing(path: PathLike, *, private: bool = False) -> Iterator[Path]:
+def replacing(path: PathLike, *, guards: Guards = frozenset()) -> Iterator[Path]:
     """Yield a draft to write to, which takes the place of ``path`` only if all goes well.
 
     A file that is replaced keeps its owner and its permissions, so a private one stays private.
-    A new one that is ``private`` is its user's alone.
+    A new one outside the ``guards`` of its data is its user's alone.
     """
     target = check_writable(path)
     # A folder also catches the temporary files of a writer that is killed.
     folder = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.draft")
     folder.mkdir(0o700 if os.name == "posix" else 0o777)  # On Windows, that would outlive a move.
     try:
-        (draft := folder / "draft").touch(0o600 if private else 0o666)
+        (draft := folder / "draft").touch(0o600 if is_exposed(target, guards) else 0o666)
         earlier = (target if target.exists() else draft).stat()
         yield draft
         with draft.open("rb+") as written:

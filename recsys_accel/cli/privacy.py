@@ -6,7 +6,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from recsys_accel.files import is_private
+from recsys_accel.files import guards_of, is_exposed
 
 _OWNER_ONLY = 0o077
 
@@ -19,10 +19,11 @@ def as_private_as_its_inputs(command: Callable[..., None]) -> Callable[..., None
 
     @wraps(command)
     def guarded(**arguments: Any) -> None:
-        paths = [
-            one for name, one in arguments.items() if isinstance(one, Path) and name != "output"
-        ]
-        if not any(map(is_private, paths)):
+        paths = {name: one for name, one in arguments.items() if isinstance(one, Path)}
+        inputs = (one for name, one in paths.items() if name not in ("output", "plot"))
+        guards = frozenset[Path]().union(*map(guards_of, inputs))
+        outputs = (one for name, one in paths.items() if name in ("output", "checkpoint", "plot"))
+        if not any(is_exposed(one, guards) for one in outputs):
             return command(**arguments)
         usual = os.umask(_OWNER_ONLY)
         try:

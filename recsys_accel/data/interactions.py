@@ -17,6 +17,7 @@ from recsys_accel.data.pairs import are_rising, order_of_pairs, places_of, row_s
 from recsys_accel.data.reductions import AtLeast, Binarize, Core, Origin, Step, new_rows, on_values
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError
+from recsys_accel.files import Guards
 from recsys_accel.machine import require_memory
 
 if TYPE_CHECKING:
@@ -170,9 +171,9 @@ class Interactions:
         return values is None or not ((values != 0) & (values != 1) & (values == values)).any()
 
     @property
-    def is_private(self) -> bool:
-        """Whether the log was read from a file that not everyone may read."""
-        return self.source is not None and self.source.is_private
+    def guards(self) -> Guards:
+        """What keeps other users from the file that the log was read from."""
+        return frozenset() if self.source is None else self.source.guards
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -13,6 +13,7 @@ from recsys_accel.data.ratings import scale_of
 from recsys_accel.data.reductions import AtLeast, Binarize, Core, Step, on_values, threshold_of
 from recsys_accel.data.source import Source
 from recsys_accel.errors import DataError, SettingError, warn_of_data
+from recsys_accel.files import Guards
 
 _STEPS: dict[str, Any] = {kind.__name__: kind for kind in (AtLeast, Binarize, Core)}
 _FIELDS_OF_ROLES = {"value": "values", "time": "times", "weight": "weights", "order": "orders"}
@@ -36,8 +37,8 @@ class Meaning:
     """What makes likes of ratings for a ranking model, if none of those steps does."""
     feedback: str = "implicit"
     """The model's, which a file leaves to the model's class."""
-    is_private: bool = False
-    """Whether any events came from a file that not everyone may read. A file has its own mode."""
+    guards: Guards = frozenset()
+    """Those of the files that the events came from. A model file has its own."""
 
     @classmethod
     def of(cls, data: Interactions, feedback: str, team: Team = ALONE) -> Self:
@@ -52,9 +53,7 @@ class Meaning:
         options = dict(source.options)
         if source.date_order is not None:
             options.setdefault("time_format", source.date_order)
-        return cls(
-            source.columns, options, data.has_ratings, data.steps, is_private=data.is_private
-        )
+        return cls(source.columns, options, data.has_ratings, data.steps, guards=data.guards)
 
     def extended(self, log: Interactions, events: Interactions) -> Self:
         """Return the meaning of all ``events``, which now include those of a later log."""
@@ -62,7 +61,7 @@ class Meaning:
             self,
             options=self.with_event_types(_source_of(log).options),
             has_ratings=self.takes_for_ratings(log),
-            is_private=self.is_private or log.is_private,
+            guards=self.guards | log.guards,
         )._on_the_scale_of(events, log.unreduced(), ALONE)
         if self.threshold not in (None, meaning.threshold):
             warn_of_data(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recsys_accel.data.columns import Column
+from recsys_accel.files import Guards
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Source:
     """``"day-first"`` or ``"month-first"``, if the dates had to settle that."""
     time_numbers: str | None = None
     """What the times were taken for, if they were numbers."""
-    is_private: bool = False
-    """Whether not everyone may read the file."""
+    guards: Guards = frozenset()
+    """What keeps other users from the file."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Those arguments of ``read`` that the caller gave and that a frame takes too, as JSON."""
     unused: Sequence[Column] = field(default_factory=list)

@@ -11,7 +11,7 @@ from recsys_accel.data.interactions import EVENT_FIELDS, Interactions
 from recsys_accel.data.meaning import Meaning
 from recsys_accel.data.training_log import TrainingLog
 from recsys_accel.errors import ModelFileError
-from recsys_accel.files import PathLike, is_private
+from recsys_accel.files import PathLike, guards_of
 from recsys_accel.models.core.container import Format, grouped
 from recsys_accel.models.core.earlier_files import upgrade, upgrade_settings
 from recsys_accel.models.core.progress import History
@@ -65,7 +65,7 @@ def write(fitted: Fitted, path: PathLike) -> None:
     described = {name: getattr(fitted, name) for name in ("model", "settings", "history", "notes")}
     described["meaning"] = log.meaning.as_json()
     described["were_integers"] = [one.role for one in (log.users, log.items) if one.was_integers]
-    FORMAT.write(path, arrays, described, private=log.meaning.is_private)
+    FORMAT.write(path, arrays, described, guards=log.meaning.guards)
 
 
 def read(path: PathLike) -> Fitted:
@@ -93,7 +93,7 @@ def read(path: PathLike) -> Fitted:
             events, seen, arrays.get("data.binarized"), described.get("notes")
         )
         described["settings"] = upgrade_settings(described["model"], described["settings"])
-    meaning = replace(meaning, is_private=is_private(path))
+    meaning = replace(meaning, guards=guards_of(path))
     log = TrainingLog(
         meaning.claim(events), meaning, index("model", "user"), index("model", "item")
     )

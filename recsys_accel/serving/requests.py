@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.backends.types import Floats
 from recsys_accel.data.ids import ABSENT, Id, IdIndex, Ids, as_list
+from recsys_accel.data.interactions import Interactions
 from recsys_accel.errors import UnknownIdError
 from recsys_accel.serving.filters import ItemFilter
 from recsys_accel.serving.results import Explanation, Recommendations, SimilarItems, SimilarUsers
@@ -164,7 +165,7 @@ class Requests(ABC):
     def item_vectors(self) -> Vectors:
         """Return a factor model's items, biases included, for an index of inner products."""
         log, vectors = self.server_.log, self.server_.products().item_vectors()
-        return Vectors(log.items.ids, vectors, log.data.titles, log.meaning.is_private)
+        return Vectors(log.items.ids, vectors, log.data.titles, log.meaning.guards)
 
     @explaining_exhaustion
     def user_vectors(self, users: Ids | None = None, *, history: Any = None) -> Vectors:
@@ -173,8 +174,10 @@ class Requests(ABC):
         A user with no preference or rating, whom ``recommend`` serves otherwise, has zeros.
         """
         audience = self._audience(users, history)
-        is_private = self.server_.log.meaning.is_private or getattr(history, "is_private", False)
-        return Vectors(audience.ids, self.server_.user_vectors(audience), None, is_private is True)
+        guards = self.server_.log.meaning.guards
+        if isinstance(history, Interactions):
+            guards |= history.guards
+        return Vectors(audience.ids, self.server_.user_vectors(audience), None, guards)
 
     def warm_up(self) -> Self:
         """Make a request of each kind, so that none that follows waits for a compiler or a table.

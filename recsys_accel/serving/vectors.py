@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.backends.types import Floats
-from recsys_accel.files import PathLike, replacing
+from recsys_accel.files import Guards, PathLike, replacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +18,8 @@ class Vectors:
     vectors: Floats
     """A contiguous float32 row for each id."""
     titles: NDArray[np.object_] | None = None
-    is_private: bool = False
-    """Whether they tell of a file that not everyone may read, so that a new file is private too."""
+    guards: Guards = frozenset()
+    """Those of the files that they tell of, so that a new file is as private."""
 
     def save(self, path: PathLike) -> None:
         """Write Parquet, whole or not at all: ``id``, ``vector`` and any ``title``."""
@@ -28,5 +28,5 @@ class Vectors:
 
         vectors = pa.FixedSizeListArray.from_arrays(self.vectors.ravel(), self.vectors.shape[1])
         titles = {} if self.titles is None else {"title": self.titles}
-        with replacing(path, private=self.is_private) as draft:
+        with replacing(path, guards=self.guards) as draft:
             parquet.write_table(pa.table({"id": self.ids, "vector": vectors, **titles}), draft)

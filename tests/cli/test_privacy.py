@@ -71,3 +71,16 @@ def test_outputs_follow_a_log_in_a_linked_folder(run, log, tmp_path, mode):
     run("train", "all", "--model", "popular", "--output", "a.model")
     ra.Popular().fit(ra.read("all")).save("b.model")
     assert modes(tmp_path) == {"a.model": mode, "b.model": mode}
+
+
+@pytest.mark.parametrize("name", ["logs/a.csv", "link.csv"])
+def test_outputs_that_leave_a_closed_folder_are_private(run, log, tmp_path, name):
+    log.parent.chmod(0o700)
+    (tmp_path / "link.csv").symlink_to(log)
+    for folder, right in ((tmp_path, 0o600), (log.parent, 0o644)):
+        run("train", name, "--model", "popular", "--output", folder / "a.model")
+        ra.Popular().fit(ra.read(name)).save(folder / "b.model")
+        assert (modes(folder)["a.model"], modes(folder)["b.model"]) == (right, right)
+    ra.load("logs/a.model").save("c.model")
+    run("evaluate", name, "--model", "popular", "--plot", "d.svg")
+    assert (modes(tmp_path)["c.model"], modes(tmp_path)["d.svg"]) == (0o600, 0o600)

@@ -8,7 +8,7 @@ from typing import Any
 
 from recsys_accel.data.columns import Column
 from recsys_accel.data.interactions import Interactions
-from recsys_accel.files import PathLike, is_private
+from recsys_accel.files import PathLike, guards_of
 
 
 def read(
@@ -73,7 +73,7 @@ def read(
     options = Options.of(arguments)
     if isinstance(path, str | os.PathLike):
         data = assembly.assemble(sources.read_log(Path(path).expanduser(), options), options)
-        source = data.source and replace(data.source, is_private=is_private(path))
+        source = data.source and replace(data.source, guards=guards_of(path))
         data = replace(data, source=source)
     else:
         data = Interactions.from_frame(path, **options.given)

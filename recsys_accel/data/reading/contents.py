@@ -65,7 +65,7 @@ def as_utf8(data: Bytes, path: Path, encoding: str) -> Bytes:
     except UnicodeError as error:
         raise DataError(
             f"{path} is not {encoding} text ({error}). Give its encoding with encoding=, such as "
-            "'cp1252' for a Western Windows export, 'latin-1' or 'utf-16'."
+            "'cp1252' for a Western Windows export or 'utf-16'. If it is no text, use Parquet."
         ) from None
     except LookupError:
         raise SettingError(f"encoding={encoding!r} is not an encoding that Python knows.") from None

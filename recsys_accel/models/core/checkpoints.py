@@ -14,7 +14,7 @@ from recsys_accel.checks import check_number
 from recsys_accel.data.ids import as_list
 from recsys_accel.data.interactions import Interactions, as_interactions
 from recsys_accel.errors import SettingError
-from recsys_accel.files import PathLike, check_writable, remove_drafts
+from recsys_accel.files import Guards, PathLike, check_writable, remove_drafts
 from recsys_accel.metrics.rules import Rules
 from recsys_accel.models.core.container import Arrays, Format, grouped
 from recsys_accel.models.core.progress import History
@@ -43,7 +43,7 @@ class Checkpoint:
         seconds: The least time between two writes.
         job: Text for each thing that decides the result, under its name in messages.
         team: Who trains.
-        private: Whether only this user may read a new file.
+        guards: Those of the log.
     """
 
     def __init__(
@@ -53,11 +53,11 @@ class Checkpoint:
         job: dict[str, str],
         team: Team = ALONE,
         *,
-        private: bool = False,
+        guards: Guards = frozenset(),
     ) -> None:
         check_number("checkpoint_seconds", seconds, 0)
         self._path, self._seconds, self._job, self._team = path, seconds, job, team
-        self._private, self._written = private, time.monotonic()
+        self._guards, self._written = guards, time.monotonic()
 
     def read(self) -> Stage | None:
         """Return where this job stopped, if it had begun."""
@@ -109,7 +109,7 @@ class Checkpoint:
         }
         described = {"job": self._job, "history": stage.history, "finished": stage.finished}
         try:
-            _FORMAT.write(self._path, arrays, described, private=self._private)
+            _FORMAT.write(self._path, arrays, described, guards=self._guards)
         except OSError as error:
             warnings.warn(f"No new checkpoint; the fit goes on. {error}", stacklevel=2)
         self._written = time.monotonic()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys_accel.errors import ModelFileError, SettingError
-from recsys_accel.files import PathLike, replacing
+from recsys_accel.files import Guards, PathLike, replacing
 from recsys_accel.machine import require_memory
 
 Arrays = dict[str, NDArray[Any]]
@@ -25,7 +25,7 @@ class Format(NamedTuple):
     """What messages call one."""
 
     def write(
-        self, path: PathLike, arrays: Arrays, described: Mapping[str, Any], *, private: bool
+        self, path: PathLike, arrays: Arrays, described: Mapping[str, Any], *, guards: Guards
     ) -> None:
         """Write a file, whole or not at all."""
         from safetensors import SafetensorError
@@ -37,7 +37,7 @@ class Format(NamedTuple):
         except (TypeError, ValueError) as error:
             raise SettingError(f"Cannot save the model's settings or notes: {error}") from None
         metadata = {"format": self.name, "version": str(self.version), "description": description}
-        with replacing(path, private=private) as draft:
+        with replacing(path, guards=guards) as draft:
             try:
                 save_file(tensors, draft, {**metadata, "checksum": _checksum(description, tensors)})
             except SafetensorError as error:

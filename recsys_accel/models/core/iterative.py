@@ -92,7 +92,7 @@ class Iterative(Recommender):
             "data": fingerprint(log.data, team, latest=self.feedback == "ratings"),
             "validation": validation,
         }
-        return Checkpoint(path, seconds, job, team, private=log.meaning.is_private)
+        return Checkpoint(path, seconds, job, team, guards=log.meaning.guards)
 
     def _train(self, histories: Any, backend: Backend, plan: Plan) -> tuple[Parameters, History]:
         validation, start, checkpoint = plan
