@@ -155,3 +155,12 @@ def test_a_file_that_expands_past_memory_is_refused_early(write, monkeypatch):
     path = write(gzip.compress(b"1,2\n" * 1_000_000) * 2500, "log.csv.gz")  # 10 GB of text.
     with pytest.raises(ra.TooLargeError, match=r"Unpacking .*log\.csv\.gz"):
         ra.read(path)
+
+
+@pytest.mark.parametrize("ids", [[2, 9, 5], [0, 1, 2], [-1, 3, 4], [7, 2**40, 8]])
+@pytest.mark.parametrize("kind", ["int64", "float64"])
+def test_many_rows_of_few_integer_ids(ids, kind):
+    users = np.tile(ids, 100)
+    data = ra.Interactions.from_frame({"user": users.astype(kind), "item": users[::-1].copy()})
+    assert data.user_ids.tolist() == data.item_ids.tolist() == sorted(ids)
+    assert events_of(data) == list(zip(users, users[::-1], strict=True))

@@ -73,8 +73,7 @@ def read(
     options = Options.of(arguments)
     if isinstance(path, str | os.PathLike):
         data = assembly.assemble(sources.read_log(Path(path).expanduser(), options), options)
-        source = data.source and replace(data.source, guards=guards_of(path))
-        data = replace(data, source=source)
+        data = replace(data, source=data.source and replace(data.source, guards=guards_of(path)))
     else:
         data = Interactions.from_frame(path, **options.given)
     return data if titles is None else catalogues.with_titles(data, Path(titles), encoding, title)

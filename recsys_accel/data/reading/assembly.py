@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from recsys_accel.backends.threads import map_blocks
 from recsys_accel.data.columns import Preferred, likeliest
 from recsys_accel.data.guesses import holds_ratings
 from recsys_accel.data.interactions import Interactions
@@ -32,7 +33,7 @@ def assemble(raw: RawLog, options: Options, *, is_share: bool = False) -> Intera
     """
     settled: dict[str, Any] = {"options": options.given}
     roles, convert = list(raw.cells), partial(_convert, raw, options, settled)
-    with ThreadPoolExecutor(2) as pool:  # Arrow works without the GIL. More would cost memory.
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow works without the GIL.
         read = dict(zip(roles, pool.map(convert, roles), strict=True))
     flags = _settle_values(read, raw, settled)
 
@@ -67,6 +68,7 @@ def assemble(raw: RawLog, options: Options, *, is_share: bool = False) -> Intera
 def _convert(raw: RawLog, options: Options, settled: dict[str, Any], role: str) -> Any:
     """Take one column out of ``raw``, and convert it. ``settled`` gets fields of ``Source``."""
     readers: dict[str, Any] = {
+        **dict.fromkeys(_IDS, partial(read_ids, role=role, from_text=raw.table.from_text)),
         "time": partial(read_times, time_format=options.time_format, settled=settled),
         "event": partial(read_events, options=options.given),
         "title": lambda column: distinct(as_texts(column)),
@@ -75,8 +77,6 @@ def _convert(raw: RawLog, options: Options, settled: dict[str, Any], role: str) 
     if pa.types.is_nested(kind := raw.cells[role].type):
         raise DataError(f"The {role} column holds {kind}. Give one event a row, or layout='lists'.")
     try:
-        if role in _IDS:
-            return read_ids(raw.cells.pop(role), role, from_text=raw.table.from_text)
         if role in readers:
             return readers[role](raw.cells.pop(role))
         return read_numbers(raw.cells.pop(role), role, options.decimal, raw.table.decimal)
@@ -99,7 +99,8 @@ def _settle_values(read: dict[str, Any], raw: RawLog, settled: dict[str, Any]) -
         settled["has_ratings"] = is_rated and "event" not in read
         is_empty = np.isnan(read["value"])
         # A view has no quantity. It is an event all the same, while an empty rating is none.
-        if not is_rated and ("event" in read or kinds is not None or is_empty.mean() > 0.5):
+        is_usual = "event" in read or kinds is not None or is_empty.sum() > len(is_empty) / 2
+        if is_usual and not is_rated:
             read["value"][is_empty] = 1
     return flags
 
@@ -108,10 +109,9 @@ def _complete_rows(
     read: Mapping[str, Any], raw: RawLog, may_be_empty: bool
 ) -> tuple[NDArray[np.bool_] | slice, list[str]]:
     """Return the rows to keep, and name the columns that are empty in the others."""
-    present = {r: np.array([one is not None for one in read[r][0]])[read[r][1]] for r in _IDS}
-    present |= {
-        role: ~np.isnan(read[role]) for role in ("value", "weight", "event") if role in read
-    }
+    is_id = {role: np.array([one is not None for one in read[role][0]]) for role in _IDS}
+    present = {role: map_blocks(is_id[role].take, read[role][1], bool) for role in _IDS}
+    present |= {r: ~np.isnan(read[r]) for r in ("value", "weight", "event") if r in read}
     complete: NDArray[np.bool_] = np.logical_and.reduce(list(present.values()))
     if not may_be_empty and not complete.any():
         role = min(present, key=lambda role: present[role].sum())

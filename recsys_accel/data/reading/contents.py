@@ -20,7 +20,7 @@ from recsys_accel.machine import require_memory
 type Bytes = bytes | bytearray | mmap.mmap
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
-_PIECE = 1 << 24
+_PIECE, _CACHED = 1 << 24, 1 << 16
 
 
 def is_data(path: PurePath) -> bool:
@@ -54,7 +54,7 @@ def unpack(path: Path) -> tuple[str, Bytes]:
 
 def as_utf8(data: Bytes, path: Path, encoding: str) -> Bytes:
     """Decode text, and drop any byte-order mark."""
-    pieces = (bytes(data[at : at + _PIECE]) for at in range(0, len(data), _PIECE))
+    pieces = (bytes(data[at : at + _CACHED]) for at in range(0, len(data), _CACHED))
     try:
         if codecs.lookup(encoding).name == "utf-8":
             deque(codecs.iterdecode(pieces, encoding), maxlen=0)  # A check, which keeps no copy.

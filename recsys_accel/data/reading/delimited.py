@@ -160,11 +160,11 @@ class _Parser:
             ignore_empty_lines=not numbered,
             invalid_row_handler=note,
         )
-        converting = csv.ConvertOptions(column_types=columns, include_columns=[*columns])
-        converting.null_values, converting.strings_can_be_null = [""], True
+        cells = csv.ConvertOptions(column_types=columns, include_columns=[*columns])
+        cells.null_values, cells.strings_can_be_null, cells.check_utf8 = [""], True, False
         rows = stream_of(self.data, self.path)
         rows.seek(self.start)
-        return csv.read_csv(rows, reading, parsing, converting), blank
+        return csv.read_csv(rows, reading, parsing, cells), blank
 
     def _stray_quote(self, *, on_one_line: bool) -> int | None:
         """Find the first quote that starts a cell, and whose partner does not end it."""

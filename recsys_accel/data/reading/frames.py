@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from recsys_accel.data.ids import IdIndex, is_single
+from recsys_accel.data.ids import is_single
 from recsys_accel.data.interactions import Interactions
 from recsys_accel.data.reading.assembly import assemble
 from recsys_accel.data.reading.cells import CellError, to_arrow
@@ -38,10 +38,7 @@ def from_frame(frame: Any, options: Options) -> Interactions:
     # A number is a label before it is a position, as in pandas.
     named = {r: str(c) if type(c) is int and c in columns else c for r, c in options.named.items()}
     raw = events_in(table, replace(options, named=named))
-    if len(raw.cells["user"]):
-        return assemble(raw, options)
-    users, items = (IdIndex(np.arange(0), role) for role in ("user", "item"))
-    return Interactions(users, items, np.empty(0, np.int32), np.empty(0, np.int32))
+    return assemble(raw, options, is_share=not len(raw.cells["user"]))  # Which may be empty.
 
 
 def as_times(times: Any) -> Times:

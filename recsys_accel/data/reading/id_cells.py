@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys_accel.backends.threads import map_blocks
+from recsys_accel.backends.threads import in_parts, map_blocks
 from recsys_accel.data.guesses import MISSING, NO_IDS, NO_NUMERIC_ID, NUMBER
 from recsys_accel.data.ids import ABSENT, IdIndex, as_integer
-from recsys_accel.data.reading.cells import CellError, as_text, as_texts, distinct, tidy
+from recsys_accel.data.reading.cells import CellError, as_text, as_texts, distinct, tidy, to_numpy
 
 _MOST_MARKERS = 20
 _LEAST_CROWD = 20
@@ -21,6 +21,10 @@ _HASH_ROWS = 1 << 20
 
 def read_ids(column: Any, role: str, *, from_text: bool) -> tuple[list[Any], NDArray[np.int32]]:
     """Return ``distinct`` of a column of ids, with ``None`` for each that is missing."""
+    if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
+        least, most = pc.min_max(column).as_py().values()
+        if least >= 0 and most < len(column) // 20:  # They can be their own codes, without hashing.
+            return [*range(most + 1), None], to_numpy(column.cast(pa.int32(), safe=False), 0)
     cells, codes = distinct(column)
     kind = getattr(column.type, "value_type", column.type)  # Of categories, too.
     if pa.types.is_integer(kind):
@@ -67,7 +71,7 @@ def index_ids(
 ) -> tuple[IdIndex, NDArray[np.int32]]:
     """Index the ids that ``codes`` use, none of which is missing."""
     is_used = np.zeros(len(cells), dtype=bool)
-    is_used[codes] = True
+    in_parts(lambda some: is_used.put(codes[some], True), len(codes))
     used = np.flatnonzero(is_used)
     ids = [cells[at] for at in used.tolist()]
     if from_text and all(as_integer(one) is not None for one in ids):
