@@ -50,10 +50,11 @@ def main() -> int:
     """Print a row for each job, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="choose jobs by their names")
+    parser.add_argument("--rounds", type=int, default=3, help="of a fit, for the host's seconds")
     parser.add_argument("--json", type=Path)
     options, meter, rows = parser.parse_args(), Meter(), []
     with meter.installed():
-        for job in _jobs(meter):
+        for job in _jobs(meter, options.rounds):
             if re.search(options.only, job.name):
                 rows.append(_row(job))
                 print(f"Counted: {job.name}", file=sys.stderr)
@@ -76,7 +77,7 @@ def _row(job: Job) -> dict[str, Any]:
     return row | {"over_its_limit": ", ".join(over)}
 
 
-def _jobs(meter: Meter) -> Iterator[Job]:
+def _jobs(meter: Meter, rounds: int) -> Iterator[Job]:
     log = cache(lambda: ra.datasets.generate(137_000, 20_000, 10_000_000))
     ratings = cache(lambda: log().to_sparse().astype("f4"))
     likes = cache(lambda: ratings().sign())
@@ -88,8 +89,8 @@ def _jobs(meter: Meter) -> Iterator[Job]:
         return meter.read()
 
     def fit(model: ra.Recommender, data: Callable[[], Any]) -> Counts:
-        """Take the quickest of three, since the first also imports."""
-        runs = [whole(partial(model.fit, data())) for _ in range(3)]
+        """Take the quickest, since the first also imports."""
+        runs = [whole(partial(model.fit, data())) for _ in range(rounds)]
         return min(runs, key=lambda counts: counts["host_seconds"])
 
     def epoch(model: Any, data: Callable[[], Any], sampled: int = 0, **options: Any) -> Counts:

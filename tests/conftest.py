@@ -18,6 +18,9 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parents[1]
+slow = pytest.mark.skipif("RECSYS_ACCEL_SLOW" not in os.environ, reason="set RECSYS_ACCEL_SLOW")
+on_one_backend = pytest.mark.parametrize("backend", ["numpy"])
+"""For a test of code that runs on the host, whichever the backend."""
 
 
 @cache

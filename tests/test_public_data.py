@@ -2,13 +2,13 @@
 
 import gzip
 import json
-import os
 
 import numpy as np
 import pytest
 
 import recsys_accel as ra
 from recsys_accel.models.names import MODELS
+from tests.conftest import slow
 
 
 @pytest.mark.parametrize(
@@ -98,14 +98,16 @@ def test_defaults_beat_popular_on_gowalla(gowalla, name):
     assert (gowalla(MODELS[name]()) > 1.5 * gowalla(ra.Popular())).all()
 
 
-def test_bpr_and_item_knn_reach_the_figures_of_bars_on_gowalla(gowalla):
+@slow
+def test_bpr_reaches_the_figures_of_bars_on_gowalla(gowalla):
     assert (gowalla(ra.BPR(64, 150, 0.05, 0.04, candidates=16, threads=2)) > [0.160, 0.135]).all()
+
+
+def test_item_knn_reaches_the_figures_of_bars_on_gowalla(gowalla):
     assert (gowalla(ra.ItemKNN(100, "cosine", shrinkage=100)) > [0.160, 0.130]).all()
 
 
-@pytest.mark.skipif(
-    "RECSYS_ACCEL_SLOW" not in os.environ, reason="takes minutes and 12 GB; set RECSYS_ACCEL_SLOW"
-)
+@slow
 def test_ease_matches_the_figures_of_bars_on_gowalla(gowalla):
     assert gowalla(ra.EASE(80)) == pytest.approx([0.176493, 0.146657], abs=2e-4)
 

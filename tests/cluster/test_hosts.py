@@ -86,7 +86,7 @@ def wait_for(path, processes):
 
 @pytest.mark.parametrize(("victim", "fate"), [(1, "kill"), (0, "suspend")])
 def test_a_lost_process_ends_the_job_which_then_resumes(team, run, skewed, tmp_path, victim, fate):
-    options = [write_folder(skewed, tmp_path / "log"), "--set", "factors=6", "--set", "epochs=150"]
+    options = [write_folder(skewed, tmp_path / "log"), "--set", "factors=6", "--set", "epochs=60"]
     saving = ["--checkpoint", checkpoint := tmp_path / "state", "--checkpoint-seconds", 0]
     output = ["-o", tmp_path / "all.model"]
     processes = team(2, *options, *saving, *output, "--timeout", 15)

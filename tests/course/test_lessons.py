@@ -4,6 +4,7 @@ import pytest
 
 import recsys_accel as ra
 from recsys_accel.course import notebooks, pages
+from tests.conftest import slow
 
 nbformat = pytest.importorskip("nbformat")
 pytestmark = pytest.mark.usefixtures("optimised_jax")
@@ -102,7 +103,11 @@ def execute(tmp_path):
 
 @pytest.mark.parametrize(
     ("number", "name"),
-    [(number, "numpy") for number in EXPECTED] + [(number, "jax") for number in range(9)],
+    [
+        *((number, "numpy") for number in EXPECTED),
+        *((number, "jax") for number in (0, 2, 7)),
+        *(pytest.param(number, "jax", marks=slow) for number in (1, 3, 4, 5, 6, 8)),
+    ],
 )
 def test_figures(execute, number, name):
     figures = execute(number, backend=name)

@@ -1,4 +1,4 @@
-"""The tests that every model inherits. Each runs on every backend."""
+"""The tests that every model inherits. Those that reach a kernel run on every backend."""
 
 import json
 import pickle
@@ -17,7 +17,7 @@ from sklearn.base import clone
 import recsys_accel as ra
 from recsys_accel.backends import BACKENDS
 from tests import reference
-from tests.conftest import events_of, has_gpu, log_of
+from tests.conftest import events_of, has_gpu, log_of, on_one_backend
 
 VALUES = reference.random_matrix(37, 23, 0.3).toarray()
 MATRIX = sparse.csr_array(VALUES)
@@ -140,6 +140,7 @@ class ModelSuite:
         assert_ranked(model.recommend(k=k), scores, k, VALUES == 0)
         assert_ranked(model.recommend(k=k, exclude_seen=False), scores, k, VALUES >= 0)
 
+    @on_one_backend
     def test_users_come_back_as_asked(self, model):
         everyone = lists(model.recommend(k=2))
         found = model.recommend([9, 2, 9], k=2)
@@ -186,6 +187,7 @@ class ModelSuite:
         assert_repeated(model, short.score, long.score[long.rank <= 2])
         assert on_a_card(model) or short.item.tolist() == long.item[long.rank <= 2].tolist()
 
+    @on_one_backend
     def test_unknown_ids_name_themselves(self, make):
         model = make().fit(log_of(("1", 10, 1), ("2", 20, 2)))
         with pytest.raises(ra.UnknownIdError, match="user 'nobody'"):
@@ -199,6 +201,7 @@ class ModelSuite:
         with pytest.raises(ra.UnknownIdError, match="Recommendations is no item id"):
             model.recommend(exclude=model.recommend())
 
+    @on_one_backend
     def test_held_out_rows_do_not_reach_the_model(self, make):
         events = [
             (*pair, 1 + day % 3, day) for day, pair in enumerate(np.argwhere(VALUES).tolist())
@@ -348,6 +351,7 @@ class ModelSuite:
                 opened.recommend_for([1, 2]).score, model.recommend_for([1, 2]).score, atol=1e-5
             )
 
+    @on_one_backend
     def test_settings_changed_after_a_fit_wait_for_the_next(self, model, tmp_path):
         right = pickle.loads(pickle.dumps(model)).recommend_for([1, 2]).score
         model.set_params(**dict(self.changes)).save(tmp_path / "model")
@@ -367,11 +371,13 @@ class ModelSuite:
         model = make().fit(log_of(("a", "x", 3)))
         assert (len(model.recommend()), len(model.recommend(exclude_seen=False))) == (0, 1)
 
+    @on_one_backend
     def test_a_clone_is_unfitted(self, model):
         assert clone(model).get_params() == model.get_params()
         with pytest.raises(ra.NotFittedError, match="fit"):
             clone(model).recommend()
 
+    @on_one_backend
     def test_a_failed_fit_leaves_the_model_as_it_was(self, model):
         before = model.recommend()
         weightless = log_of((1, 1, -2, 0), columns=("user", "item", "value", "w"), weight="w")
@@ -397,6 +403,7 @@ class ModelSuite:
                 assert_repeated(model, one.score, again.score)
                 assert on_a_card(model) or one.to_records() == again.to_records()
 
+    @on_one_backend
     def test_results_are_plain_values(self, model):
         found = model.recommend([1], k=2)
         assert list(found.to_pandas()) == ["user", "item", "score", "rank"]
@@ -405,6 +412,7 @@ class ModelSuite:
     @pytest.mark.parametrize(
         "options", [{"k": 0}, {"k": 2.5}, {"unknown": "skip"}, {"exclude_seen": "no"}]
     )
+    @on_one_backend
     def test_impossible_requests(self, model, options):
         with pytest.raises(ra.SettingError, match=next(iter(options))):
             model.recommend(**options)
@@ -424,6 +432,7 @@ class ModelSuite:
 
 
 class RankingModelSuite(ModelSuite):
+    @on_one_backend
     def test_a_return_is_seen_but_no_preference(self, make):
         events = [("a", 1, 1), ("b", 1, 1), ("b", 2, 3), ("b", 3, 1)]
         model = make().fit(log_of(*events, ("a", 2, 4), ("a", 2, -4)))
@@ -431,6 +440,7 @@ class RankingModelSuite(ModelSuite):
         twin = events + [("a", 2, -9)] * self.samples
         assert_repeated(model, all_scores(model), all_scores(make().fit(log_of(*twin))))
 
+    @on_one_backend
     def test_a_low_rating_stays_seen_after_a_filter(self, make, tmp_path):
         data = log_of(("a", 1, 5), ("a", 2, 1), ("b", 1, 4), ("b", 2, 5), ("b", 3, 5))
         make().fit(data.filter(min_value=4)).save(tmp_path / "model")
@@ -447,6 +457,7 @@ class RankingModelSuite(ModelSuite):
         assert model.predict([99, 1], ["y", "new"], unknown="fallback").tolist() == [2, 0]
         assert model.recommend_for(["new"]).item.tolist() == ["y", "x", "z"]
 
+    @on_one_backend
     def test_every_form_of_one_history_gives_the_same_model(self, make):
         binary = sparse.csr_array(VALUES > 0)
         wide, unsorted = binary.astype(float), binary.astype(np.int8)

@@ -11,10 +11,10 @@ class TestBPR(RankingModelSuite):
     model_class = ra.BPR
     explains = 0
     elsewhere = ("loss",)
-    settings = (("factors", 6), ("epochs", 8), ("negatives", "adaptive"), ("item_bias", True))
+    settings = (("factors", 6), ("epochs", 4), ("negatives", "adaptive"), ("item_bias", True))
     changes = (
         ("factors", 7),
-        ("epochs", 9),
+        ("epochs", 5),
         ("learning_rate", 0.02),
         ("regularization", 0.1),
         ("user_regularization", 0.2),

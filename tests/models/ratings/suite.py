@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import recsys_accel as ra
-from tests.conftest import log_of
+from tests.conftest import log_of, on_one_backend
 from tests.models.suite import MATRIX, VALUES, ModelSuite, all_scores, lists
 
 RATED = VALUES != 0
@@ -81,6 +81,7 @@ class RatingModelSuite(ModelSuite):
         assert_allclose(all_scores(opened), all_scores(model) - 1, atol=1e-4)
         assert len(opened.recommend(k=23)) == (~RATED).sum()
 
+    @on_one_backend
     def test_the_latest_rating_of_a_pair_counts(self, make, model):
         rows = [(*pair, VALUES[tuple(pair)]) for pair in np.argwhere(RATED).tolist()]
         stale = [(user, item, 99) for user, item, _ in rows[::3]]
@@ -88,6 +89,7 @@ class RatingModelSuite(ModelSuite):
         for log in (log_of(*stale, *rows), log_of(*by_time)):
             assert_allclose(all_scores(make().fit(log)), all_scores(model), atol=1e-5)
 
+    @on_one_backend
     def test_what_is_filtered_out_or_weightless_is_only_seen(self, make, tmp_path):
         low = LOG.values < 2
         plain = make().fit(LOG.filter(min_value=2, keep_seen=False))
@@ -112,6 +114,7 @@ class RatingModelSuite(ModelSuite):
         assert_array_equal(all_scores(model), np.float32(0.1))
         assert np.isfinite(model.recommend().score).all()
 
+    @on_one_backend
     def test_data_without_ratings_is_refused(self, make, model):
         with pytest.raises(ra.DataError, match=r"needs ratings.*no values.*value="):
             make().fit(log_of((1, 2), (2, 3)))
