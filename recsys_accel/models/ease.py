@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.choice import Effort
 from recsys_accel.backends.spans import spans
 from recsys_accel.backends.types import Array
 from recsys_accel.checks import check_choice, check_integer, check_number
@@ -31,7 +30,6 @@ from recsys_accel.serving.histories import Histories, amounts, amounts_on
 from recsys_accel.serving.scorers import Scorer, WeightsScorer, sparse_of
 from recsys_accel.serving.similarity import Likeness, Space
 
-_FLOP_SECONDS = 1.2e-11  # Of a core, in the inverse.
 _ERROR = 1e-4
 """The rounding error of a weight that is accepted, by an estimate."""
 
@@ -86,10 +84,6 @@ class EASE(Recommender):
     def regularization_(self) -> float:
         """The weight of the penalty that was used, which ``"auto"`` leaves to the data."""
         return float(self._require_fit()[0].parameters["regularization"][0])
-
-    def _effort(self, matrix: sparse.csr_array) -> Effort:
-        room = 13 * matrix.shape[1] ** 2  # Enough to do it again in float64.
-        return Effort(_FLOP_SECONDS * min(matrix.shape) ** 3, room + 50 * matrix.nnz)
 
     def _learn(self, histories: Histories, backend: Backend) -> tuple[Parameters, History]:
         matrix = amounts_on(backend, histories.preferences, self.weighted)

@@ -85,7 +85,6 @@ class FunkSVD(FactorModel, RatingModel, Iterative):
     schedule: str = "constant"
 
     _kept = 0.75
-    _step_seconds = 5e-10
     _depends_on_threads = True
 
     def check_settings(self) -> None:

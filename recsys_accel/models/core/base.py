@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from recsys_accel.backends import Backend, get_backend
-from recsys_accel.backends.choice import Effort, quickest
 from recsys_accel.backends.exhaustion import explaining_exhaustion
 from recsys_accel.backends.team import ALONE, Team
 from recsys_accel.backends.threads import at_most
@@ -93,10 +92,6 @@ class Recommender(Settings, Requests):
 
     def _require_memory(self, histories: Any, backend: Backend) -> None:
         """Refuse a fit that there is no room for."""
-
-    def _effort(self, matrix: sparse.csr_array) -> Effort:
-        """Estimate what a fit takes, for ``backend="auto"``."""
-        return Effort()
 
     def _checkpoint(
         self, path: PathLike, seconds: float, log: TrainingLog, validation: str, team: Team = ALONE
@@ -227,10 +222,7 @@ class Recommender(Settings, Requests):
             for name, one in self.get_params().items()
             if isinstance(one, np.generic)
         }
-        model, prepared = replace(self, **plain), self.prepare(data)
-        if (self.backend, self.device, self.threads, backend.name) == ("auto", None, None, "numpy"):
-            backend = quickest(backend, model._effort(prepared.histories.matrix))
-        return model, prepared, backend
+        return replace(self, **plain), self.prepare(data), backend
 
     def _finish(
         self,

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from recsys_accel.backends import Backend
-from recsys_accel.backends.choice import Effort
 from recsys_accel.backends.threads import in_parts
 from recsys_accel.backends.types import Array, Floats
 from recsys_accel.checks import check_integer
@@ -22,7 +20,6 @@ from recsys_accel.models.storage import Parameters
 from recsys_accel.serving.alike import Finder, by_vectors
 
 MOST_FACTORS = 2048
-_PREPARING = 100  # Bytes for each pair, to sort and weigh a log on a GPU.
 
 
 class Footprint(NamedTuple):
@@ -42,9 +39,6 @@ class FactorModel(Recommender):
     factors: int = 64
     epochs: int = 15
 
-    _step_seconds = 1e-9
-    """What a core takes for one factor of one pair in one epoch."""
-
     def check_settings(self) -> None:
         super().check_settings()
         check_integer("factors", self._columns, most=MOST_FACTORS)
@@ -58,14 +52,6 @@ class FactorModel(Recommender):
     def _footprint(self) -> Footprint:
         """Return what a fit was measured to add to its prepared data."""
         return Footprint(2, 20)
-
-    def _effort(self, matrix: sparse.csr_array) -> Effort:
-        copies, for_a_pair, for_an_item = self._footprint()
-        tables = 4 * (copies + 2) * (self._columns + 16) * sum(matrix.shape)
-        return Effort(
-            self._step_seconds * matrix.nnz * self._columns * self.epochs,
-            tables + (for_a_pair + _PREPARING) * matrix.nnz + for_an_item * matrix.shape[1],
-        )
 
     def _require_memory(self, histories: Any, backend: Backend) -> None:
         (users, items), entries = histories.matrix.shape, histories.matrix.nnz
