@@ -72,7 +72,9 @@ def _read_own(path: Path, options: Mapping[str, Any], team: Team) -> tuple[Inter
 def _common_source(log: Interactions, listing: str, team: Team) -> Source:
     """Check that the members have read the same files in the same way. The first names columns."""
     source: Any = log.source
-    listings, every = zip(*team.gather([listing, asdict(source)]), strict=True)
+    described = asdict(source)
+    del described["guards"]  # Each host has folders of its own.
+    listings, every = zip(*team.gather([listing, described]), strict=True)
     if len(set(listings)) > 1:
         raise DataError("The processes see different files. Give each the same folder, or a copy.")
     if not all("title" in one["columns"] for one in every):  # A share saw that they are no titles.
@@ -88,7 +90,7 @@ def _common_source(log: Interactions, listing: str, team: Team) -> Source:
                 "Give time_format=, or time=False."
             )
         common[name] = next(iter(ways), None)
-    return Source(**common)
+    return Source(**common, guards=source.guards)
 
 
 def _common_ids(own: IdIndex, team: Team) -> IdIndex:
