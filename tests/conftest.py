@@ -32,6 +32,17 @@ def has_gpu():
     return True
 
 
+on_real_backends = pytest.mark.parametrize(
+    "backend", ["numpy", "jax", pytest.param("cupy", marks=() if has_gpu() else slow)]
+)
+"""For a long fit by SGD. On the stand-in, CuPy would take the steps that JAX does, slowly."""
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, so that no core waits for them at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_scripts.py", "test_check_gpu.py"))
+
+
 def pytest_configure():
     if has_gpu():
         return

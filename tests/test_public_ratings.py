@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import recsys_accel as ra
+from tests.conftest import slow
 
 FILES = {
     "ml-100k": "ml-100k/u.data",
@@ -61,7 +62,9 @@ def test_each_technique_lowers_the_error(rmse):
     assert all(before - after > 0.001 for before, after in pairwise(errors))
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(one, marks=slow if one == "ml-1m" else ()) for one in FILES]
+)
 def test_no_default_is_worse_than_the_biases_alone(rmse, name):
     models = [ra.FunkSVD(), ra.FunkSVD(implicit=True), ra.ExplicitALS()]
     models += [one(feedback="ratings") for one in (ra.TruncatedSVD, ra.ItemKNN)]

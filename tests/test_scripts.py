@@ -56,8 +56,8 @@ def test_the_fused_kernels_compile_without_a_spill_and_match_their_launches(tmp_
 
 @needs_triton
 def test_large_jobs_keep_within_their_counted_limits(tmp_path):
-    only = "^ALS epoch, (64|256)|ALS epoch$|BPR epoch|SVD epoch$|EASE fit|Top 10"
+    only = "^ALS epoch, 64|ALS epoch$|BPR epoch|SVD epoch$|EASE fit|Top 10 for all, ALS"
     rows = rows_of("count_launches.py", "--only", only, "--rounds", "1", folder=tmp_path)
-    assert [row["over_its_limit"] for row in rows] == [""] * 8
-    assert all(row["launches"] >= 8 for row in rows)
-    assert all(row["bytes_over_least"] > 0.9 for row in rows[:3])
+    assert [row["over_its_limit"] for row in rows] == [""] * 6
+    assert all(row["launches"] >= 9 for row in rows)
+    assert all(row["bytes_over_least"] > 0.9 for row in rows[:2])

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import recsys_accel as ra
+from tests.conftest import on_real_backends
 from tests.models.suite import MATRIX, RankingModelSuite, all_scores
 
 
@@ -51,6 +52,7 @@ def cinema():
 
 
 @pytest.mark.parametrize("sampling", ["shuffle", "bootstrap"])
+@on_real_backends
 def test_every_backend_and_order_reaches_the_same_quality(backend, sampling, cinema):
     def ndcg(**settings):
         model = ra.BPR(32, **settings).fit(cinema[0])

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import recsys_accel as ra
+from tests.conftest import on_real_backends
 from tests.models.ratings.suite import (
     LOG,
     MEAN,
@@ -106,6 +107,7 @@ def test_it_ends_at_a_minimum_of_its_objective(implicit, penalty):
             assert np.abs(ratio[~used]).max() < 1.1
 
 
+@on_real_backends
 def test_each_technique_lowers_the_error(backend, cinema):
     steps = [{"biases": False}, {}, {"implicit": True}, {"implicit": True, "temporal": True}]
     errors = [rmse(ra.FunkSVD(32, **step, backend=backend), cinema) for step in steps]
@@ -113,12 +115,14 @@ def test_each_technique_lowers_the_error(backend, cinema):
     assert_allclose(errors, [rmse(ra.FunkSVD(32, **step), cinema) for step in steps], atol=0.004)
 
 
+@on_real_backends
 def test_l1_gives_exact_zeros_and_combines_with_the_rest(backend, cinema):
     model = ra.FunkSVD(32, penalty="l1", implicit=True, temporal=True, backend=backend)
     assert rmse(model, cinema) < 0.67
     assert (model.item_factors_ == 0).mean() > 0.5
 
 
+@on_real_backends
 def test_weights_tell_trusted_ratings_from_noise(backend, cinema):
     (train, test), rng = cinema, np.random.default_rng(0)
     noisy = rng.random(len(train)) < 0.4
@@ -131,6 +135,7 @@ def test_weights_tell_trusted_ratings_from_noise(backend, cinema):
     assert weighted == pytest.approx(rescaled, abs=1e-4)
 
 
+@on_real_backends
 def test_wildly_uneven_weights_do_not_diverge(backend, cinema):
     weights = np.random.default_rng(0).lognormal(0, 3, len(cinema[0]))
     assert (
@@ -273,6 +278,7 @@ class TestTime:
 
 
 @pytest.mark.parametrize("implicit", [False, True])
+@on_real_backends
 def test_a_wild_rating_or_a_heavy_tail_does_not_upset_the_defaults(backend, cinema, implicit):
     train, model = cinema[0], ra.FunkSVD(32, implicit=implicit, backend=backend)
     for values in (
