@@ -22,8 +22,8 @@ def as_private_as_its_inputs(command: Callable[..., None]) -> Callable[..., None
         paths = {name: one for name, one in arguments.items() if isinstance(one, Path)}
         inputs = (one for name, one in paths.items() if name not in ("output", "plot"))
         guards = frozenset[Path]().union(*map(guards_of, inputs))
-        outputs = (one for name, one in paths.items() if name in ("output", "checkpoint", "plot"))
-        if not any(is_exposed(one, guards) for one in outputs):
+        # Any of the paths may be one that the command writes.
+        if not any(is_exposed(one, guards) for one in paths.values()):
             return command(**arguments)
         usual = os.umask(_OWNER_ONLY)
         try:

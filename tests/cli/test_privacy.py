@@ -84,3 +84,9 @@ def test_outputs_that_leave_a_closed_folder_are_private(run, log, tmp_path, name
     ra.load("logs/a.model").save("c.model")
     run("evaluate", name, "--model", "popular", "--plot", "d.svg")
     assert (modes(tmp_path)["c.model"], modes(tmp_path)["d.svg"]) == (0o600, 0o600)
+
+
+def test_an_output_under_another_option_is_private_too(run, log, tmp_path):
+    log.chmod(0o600)
+    run("tune", log, "--model", "ease", "--table", "trials.csv")
+    assert modes(tmp_path) == {"trials.csv": 0o600}
