@@ -34,10 +34,11 @@ def guards_of(path: PathLike) -> Guards:
     waiting, visited, guards = [Path(path).expanduser()], set(), set()
     while waiting:
         with suppress(OSError):  # Whoever reads the path says what is wrong with it.
-            if not (one := waiting.pop()).stat().st_mode & stat.S_IROTH:
-                guards.add(one.resolve())
+            mode = (one := waiting.pop()).stat().st_mode
             if (real := one.resolve()) not in visited:  # The reader follows links too.
                 visited.add(real)
+                if not mode & stat.S_IROTH:
+                    guards.add(real)
                 waiting += one.iterdir() if one.is_dir() else []
     for folder in {above for one in visited for above in one.parents}:
         with suppress(OSError):

@@ -113,7 +113,7 @@ def _complete_rows(
     present = {role: map_blocks(is_id[role].take, read[role][1], bool) for role in _IDS}
     present |= {r: ~np.isnan(read[r]) for r in ("value", "weight", "event") if r in read}
     complete: NDArray[np.bool_] = np.logical_and.reduce(list(present.values()))
-    if not may_be_empty and not complete.any():
+    if len(complete) and not complete.any() and not may_be_empty:
         role = min(present, key=lambda role: present[role].sum())
         raise DataError(f"No row is complete: the {role} column, {raw.columns[role]!r}, is empty.")
     empty = [f"{role} ({raw.columns[role]})" for role, one in present.items() if not one.all()]

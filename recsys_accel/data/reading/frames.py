@@ -37,8 +37,7 @@ def from_frame(frame: Any, options: Options) -> Interactions:
     table = Table(names, sample, load, "Row {} of the frame, counted from 0".format)
     # A number is a label before it is a position, as in pandas.
     named = {r: str(c) if type(c) is int and c in columns else c for r, c in options.named.items()}
-    raw = events_in(table, replace(options, named=named))
-    return assemble(raw, options, is_share=not len(raw.cells["user"]))  # Which may be empty.
+    return assemble(events_in(table, replace(options, named=named)), options)
 
 
 def as_times(times: Any) -> Times:
